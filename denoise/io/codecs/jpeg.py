@@ -1,0 +1,87 @@
+"""JPEG, through Pillow."""
+
+import io
+import struct
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import JpegImagePlugin
+
+from denoise.errors import InputError
+from denoise.io.codecs import jpeg_segments
+from denoise.io.codecs.pillow_images import from_array, to_array
+from denoise.io.formats import Request
+from denoise.io.limits import Limit
+from denoise.io.picture import Picture, frames, from_frames
+
+_DEFAULT_QUALITY = 95
+_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_FULL_CHROMA = 0
+
+
+def decode(stream: BinaryIO, limit: Limit) -> Picture:
+    segments = list(jpeg_segments.walk(stream))
+    frame = next((data for marker, data in segments if marker in _FRAME_MARKERS), None)
+    if frame is None:
+        raise ValueError("it has no frame header")
+    bits, height, width, channels = struct.unpack_from(">BHHB", frame)
+    if bits != 8:
+        raise InputError(f"{bits}-bit JPEG is not supported; convert it to a 16-bit TIFF")
+    limit.admit(width * height, channels)
+
+    # Pillow gets no metadata but what says how colours are coded: it would warn of odd EXIF.
+    coding = [
+        jpeg_segments.segment(marker, data)
+        for marker, data in segments
+        if not jpeg_segments.is_metadata(marker) or data.startswith((b"JFIF\0", b"Adobe"))
+    ]
+    scans = stream.read()
+    if b"\xff\xd9" not in scans:  # whatever Pillow's LOAD_TRUNCATED_IMAGES has been set to
+        raise ValueError("it is cut short")
+    bare = io.BytesIO(b"".join([b"\xff\xd8", *coding, b"\xff\xda", scans]))
+    del scans
+    with JpegImagePlugin.JpegImageFile(bare) as image:
+        metadata = jpeg_segments.to_metadata(segments)
+        tables = [image.quantization[layer[3]] for layer in image.layer]
+        if channels == 4 or image.info.get("adobe_transform") == 0:
+            # Written back with other components, so each needs the finest table.
+            tables = [np.min(tables, axis=0).tolist()] * channels
+        sampling = max(JpegImagePlugin.get_sampling(image), _FULL_CHROMA)
+        metadata.coding = {"lossy": True, "tables": tables, "subsampling": sampling}
+        return from_frames(to_array(image, image.mode)[None], metadata, image.mode)
+
+
+def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
+    metadata, mode = picture.metadata, picture.layout
+    options: dict[str, Any] = {
+        "subsampling": metadata.coding.get("subsampling", _FULL_CHROMA) if mode == "RGB" else 0,
+        "extra": jpeg_segments.from_metadata(metadata, request.lost),
+    }
+    tables = metadata.coding.get("tables", ())
+    if request.jpeg_quality is None and len(tables) == len(mode):
+        # The source's own tables would bring back the blocks that denoising has smoothed.
+        options["qtables"] = np.clip(tables, 1, _default_tables(mode)).tolist()
+    else:
+        options["quality"] = request.jpeg_quality or _DEFAULT_QUALITY
+    if metadata.dpi and 1 <= min(metadata.dpi) <= max(metadata.dpi) <= 65535:
+        options["dpi"] = metadata.dpi
+        if mode == "CMYK":  # libjpeg writes no JFIF header for four components
+            density = struct.pack(">5sHB2H2x", b"JFIF", 0x101, 1, *map(round, metadata.dpi))
+            options["extra"] = jpeg_segments.segment(jpeg_segments.APP0, density) + options["extra"]
+    elif metadata.dpi:
+        request.lost.append("a resolution outside 1 to 65,535 DPI")
+    pixels = frames(picture)[0]
+    # Not straight to the file, where Pillow overlooks a short write to a full disk.
+    coded = io.BytesIO()
+    from_array(pixels, mode).save(coded, "JPEG", **options)
+    stream.write(coded.getbuffer())
+
+
+def _default_tables(mode: str) -> list[list[int]]:
+    sample = io.BytesIO()
+    from_array(np.zeros((1, 1, len(mode)), np.uint8), mode).save(
+        sample, "JPEG", quality=_DEFAULT_QUALITY
+    )
+    sample.seek(0)
+    image = JpegImagePlugin.JpegImageFile(sample)
+    return [image.quantization[layer[3]] for layer in image.layer]

@@ -1,0 +1,170 @@
+"""PNG's pixel data: filtered rows in a zlib stream."""
+
+import os
+import struct
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from denoise.io.formats import installed
+from denoise.io.picture import Array
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+GRAY, RGB, PALETTE, GRAY_ALPHA, RGBA = 0, 2, 3, 4, 6
+CHANNELS = {GRAY: 1, RGB: 3, PALETTE: 1, GRAY_ALPHA: 2, RGBA: 4}
+
+_STRIP_BYTES = 1 << 20
+_MOST_THREADS = 8
+_UP_FILTER = 2
+_ADLER_MODULUS = 65521
+# Left, top and steps of the seven interlaced passes.
+_ADAM7 = (
+    (0, 0, 8, 8),
+    (4, 0, 8, 8),
+    (0, 4, 4, 8),
+    (2, 0, 4, 4),
+    (0, 2, 2, 4),
+    (1, 0, 2, 2),
+    (0, 1, 1, 2),
+)
+
+try:
+    from isal import isal_zlib
+
+    fast_zlib: Any = isal_zlib
+except ImportError:
+    fast_zlib = zlib
+
+
+@dataclass(frozen=True)
+class Header:
+    width: int
+    height: int
+    bits: int
+    colour: int
+    interlaced: int = 0
+
+    def pack(self) -> bytes:
+        fields = self.width, self.height, self.bits, self.colour, self.interlaced
+        return struct.pack(">IIBBxxB", *fields)
+
+
+def chunk(kind: bytes, *parts: bytes | memoryview) -> bytes:
+    checksum = fast_zlib.crc32(kind)
+    for part in parts:
+        checksum = fast_zlib.crc32(part, checksum)
+    size = sum(map(len, parts))
+    return b"".join([struct.pack(">I", size), kind, *parts, struct.pack(">I", checksum)])
+
+
+def decompress(header: Header, parts: list[memoryview]) -> Array:
+    """The samples as stored, (height, width, channels): palette indices, few bits unscaled."""
+    if header.bits >= 8 and header.colour != PALETTE and not header.interlaced:
+        if installed("imagecodecs"):
+            return _with_libpng(header, parts)
+    return _with_pillow(header, parts)
+
+
+def _with_libpng(header: Header, parts: list[memoryview]) -> Array:
+    from imagecodecs import png_decode
+
+    # With no ancillary chunk left, libpng has nothing to convert or to print warnings about.
+    bare = [SIGNATURE, chunk(b"IHDR", header.pack()), chunk(b"IDAT", *parts), chunk(b"IEND")]
+    pixels: Array = png_decode(b"".join(bare))
+    return pixels.reshape(header.height, header.width, -1)
+
+
+def _with_pillow(header: Header, parts: list[memoryview]) -> Array:
+    from PIL import Image
+
+    from denoise.io.codecs.pillow_images import to_array
+
+    # Inflated here because Pillow takes a stream that ends early for a black remainder.
+    size = _filtered_size(header)
+    filtered = fast_zlib.decompressobj().decompress(b"".join(parts), size)
+    if len(filtered) < size:
+        raise ValueError("the pixel data ends early")
+    stored = zlib.compress(filtered, 0)
+    del filtered
+
+    def unfilter(mode: str, packing: str) -> Array:
+        size = header.width, header.height
+        return to_array(
+            Image.frombytes(mode, size, stored, "zip", packing, header.interlaced), mode
+        )
+
+    channels = CHANNELS[header.colour]
+    if header.bits < 8:
+        return unfilter("P", f"P;{header.bits}")
+    if (pixel_bytes := channels * header.bits // 8) <= 4:
+        mode = ("L", "LA", "RGB", "RGBA")[pixel_bytes - 1]
+        pixels = unfilter(mode, mode)
+        return pixels if header.bits == 8 else pixels.view(">u2").astype(np.uint16)
+    # Pillow keeps only a sample's high byte; told the opposite byte order, it keeps the low one.
+    mode = "RGBA"[:channels]
+    wide = unfilter(mode, mode + ";16B").astype(np.uint16)
+    wide <<= 8
+    wide |= unfilter(mode, mode + ";16L")
+    return wide
+
+
+def _filtered_size(header: Header) -> int:
+    size = 0
+    for left, top, x_step, y_step in _ADAM7 if header.interlaced else [(0, 0, 1, 1)]:
+        if columns := len(range(left, header.width, x_step)):
+            row = 1 + (columns * CHANNELS[header.colour] * header.bits + 7) // 8
+            size += row * len(range(top, header.height, y_step))
+    return size
+
+
+def compress(pixels: Array) -> Iterator[bytes]:
+    """The pieces of one zlib stream, made on threads; the bytes do not depend on their number."""
+    rows = max(1, _STRIP_BYTES // pixels[0].nbytes)
+    checksum = 1
+    for index, (data, adler, size) in enumerate(_strips(pixels, rows)):
+        checksum = _join_adler(checksum, adler, size)
+        yield data if index else b"\x78\x01" + data
+    yield b"\x03\x00" + struct.pack(">I", checksum)  # an empty final block
+
+
+def _strips(pixels: Array, rows: int) -> Iterator[tuple[bytes, int, int]]:
+    if len(pixels) <= rows:
+        yield _compress_strip(pixels, 0, rows)
+        return
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[tuple[bytes, int, int]]] = deque()
+        for top in range(0, len(pixels), rows):
+            pending.append(pool.submit(_compress_strip, pixels, top, rows))
+            if len(pending) > 2 * threads:  # a slow disk must not pile up strips
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _compress_strip(pixels: Array, top: int, rows: int) -> tuple[bytes, int, int]:
+    """Deflate blocks that end on a byte, with the Adler-32 and the size of their input."""
+    above = min(top, 1)
+    samples = np.ascontiguousarray(pixels[top - above : top + rows], pixels.dtype.newbyteorder(">"))
+    lines = samples.reshape(len(samples), -1).view(np.uint8)
+    filtered = np.empty((len(lines) - above, 1 + lines.shape[1]), np.uint8)
+    filtered[:, 0] = _UP_FILTER
+    filtered[0, 1:] = lines[0]
+    np.subtract(lines[1:], lines[:-1], out=filtered[1 - above :, 1:])
+    # Searching for matches finds little in a photo and takes zlib most of its time.
+    strategy = zlib.Z_RLE if fast_zlib is zlib else zlib.Z_DEFAULT_STRATEGY
+    deflater = fast_zlib.compressobj(1, zlib.DEFLATED, -15, 8, strategy)
+    data = deflater.compress(filtered) + deflater.flush(fast_zlib.Z_SYNC_FLUSH)
+    return data, fast_zlib.adler32(filtered), filtered.size
+
+
+def _join_adler(first: int, second: int, second_size: int) -> int:
+    first_low = (first & 0xFFFF) - 1
+    low = first_low + (second & 0xFFFF)
+    high = (first >> 16) + (second >> 16) + second_size * first_low
+    return (high % _ADLER_MODULUS) << 16 | low % _ADLER_MODULUS

@@ -1,0 +1,131 @@
+"""TIFF's tag directories, which EXIF shares, read and written with each value's type intact."""
+
+import io
+import struct
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+ASCII, SHORT, LONG, RATIONAL, UNDEFINED, IFD, LONG8, IFD8 = 2, 3, 4, 5, 7, 13, 16, 18
+EXIF, GPS, INTEROPERABILITY = 34665, 34853, 40965
+POINTERS = (EXIF, GPS, INTEROPERABILITY)
+
+# By type: the bytes in a number, and the numbers in a value.
+_SIZES = {
+    **dict.fromkeys((1, 2, 6, 7, 129), (1, 1)),
+    **dict.fromkeys((3, 8), (2, 1)),
+    **dict.fromkeys((4, 9, 11, 13), (4, 1)),
+    **dict.fromkeys((5, 10), (4, 2)),
+    **dict.fromkeys((12, 16, 17, 18), (8, 1)),
+}
+
+
+@dataclass(frozen=True)
+class Tag:
+    type: int
+    data: bytes  # little-endian
+    position: int = 0  # of its entry, in the stream that it was read from
+
+    @property
+    def count(self) -> int:
+        size, numbers = _SIZES[self.type]
+        return len(self.data) // (size * numbers)
+
+    @property
+    def numbers(self) -> list[int]:
+        return [int(each) for each in np.frombuffer(self.data, f"<u{_SIZES[self.type][0]}")]
+
+
+Directory = dict[int, "Tag | Directory"]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A byte order and an offset size."""
+
+    order: str = "<"
+    big: bool = False
+
+    @property
+    def offset(self) -> struct.Struct:
+        return struct.Struct(self.order + ("Q" if self.big else "I"))
+
+    @property
+    def count(self) -> struct.Struct:
+        return struct.Struct(self.order + ("Q" if self.big else "H"))
+
+    @property
+    def entry(self) -> struct.Struct:
+        return struct.Struct(self.order + ("HHQ8s" if self.big else "HHI4s"))
+
+    def swap(self, type: int, data: bytes) -> bytes:
+        """From little-endian to this byte order, or back."""
+        if self.order == "<":
+            return data
+        return np.frombuffer(data, f"u{_SIZES[type][0]}").byteswap().tobytes()
+
+
+class Reader:
+    """Reads directories from a stream that starts with a TIFF header. Raises ValueError."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._size = stream.seek(0, io.SEEK_END)
+        start = self._bytes(0, 4)
+        if start[:2] not in (b"II", b"MM"):
+            raise ValueError("no TIFF header")
+        self.dialect = Dialect("<" if start[:2] == b"II" else ">", b"+" in start)
+        offset = self.dialect.offset
+        self.first: int = offset.unpack(self._bytes(offset.size, offset.size))[0]
+
+    def directory(self, offset: int, skip: Container[int] = (), depth: int = 0) -> Directory:
+        """The directory at `offset`, with its EXIF, GPS and interoperability directories."""
+        dialect = self.dialect
+        (count,) = dialect.count.unpack(self._bytes(offset, dialect.count.size))
+        start = offset + dialect.count.size
+        entries = dialect.entry.iter_unpack(self._bytes(start, count * dialect.entry.size))
+        directory: Directory = {}
+        total = 0
+        for index, (code, type, values, data) in enumerate(entries):
+            if code in skip or code in directory or type not in _SIZES:
+                continue
+            size = values * _SIZES[type][0] * _SIZES[type][1]
+            total += size
+            if total > 2 * self._size:
+                raise ValueError("its tags claim more bytes than the file has")
+            if size > len(data):
+                data = self._bytes(dialect.offset.unpack(data)[0], size)
+            tag = Tag(type, dialect.swap(type, data[:size]), start + index * dialect.entry.size)
+            if code not in POINTERS:
+                directory[code] = tag
+            elif depth < 2 and any(tag.numbers):
+                directory[code] = self.directory(tag.numbers[0], depth=depth + 1)
+        return directory
+
+    def _bytes(self, offset: int, size: int) -> bytes:
+        if offset + size > self._size:
+            raise ValueError("a tag lies beyond the end of the file")
+        self._stream.seek(offset)
+        return self._stream.read(size)
+
+
+def serialize(directory: Directory, offset: int, dialect: Dialect) -> bytes:
+    """A directory and its values, to be stored at the even position `offset`."""
+    word = dialect.offset
+    table = dialect.count.pack(len(directory))
+    start = offset + len(table) + len(directory) * dialect.entry.size + word.size
+    values = b""
+    for code, tag in sorted(directory.items()):
+        position = start + len(values)
+        if isinstance(tag, Tag):
+            type, count, data = tag.type, tag.count, dialect.swap(tag.type, tag.data)
+            if len(data) > word.size:
+                values += data + bytes(len(data) % 2)
+                data = word.pack(position)
+        else:
+            type, count, data = IFD8 if dialect.big else LONG, 1, word.pack(position)
+            values += serialize(tag, position, dialect)
+        table += dialect.entry.pack(code, type, count, data)
+    return table + word.pack(0) + values

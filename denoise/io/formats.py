@@ -1,0 +1,149 @@
+"""The table of formats: how each is recognised, what it can hold, and where its codec lives."""
+
+import importlib
+import importlib.util
+import os
+import re
+from dataclasses import dataclass, field
+from typing import BinaryIO, Protocol, cast
+
+from denoise.errors import InputError
+from denoise.io.limits import Limit
+from denoise.io.picture import Picture
+
+SIGNATURE_BYTES = 64
+
+_INSTALL = {
+    "imagecodecs": "pip install imagecodecs",
+    "OpenEXR": "pip install OpenEXR (the 'exr' extra)",
+    "astropy": "pip install astropy (the 'fits' extra)",
+    "pillow_heif": "pip install pillow-heif (the 'heic' extra)",
+}
+
+
+@dataclass
+class Request:
+    """One write's options, and what it has had to give up so far."""
+
+    jpeg_quality: int | None = None
+    depth: str | None = None
+    suffix: str = ""
+    lost: list[str] = field(default_factory=list)  # things, named
+    changed: list[str] = field(default_factory=list)  # whole clauses
+
+
+class Codec(Protocol):
+    """A module of `denoise.io.codecs`. `encode` gets a picture already fitted to its format."""
+
+    def decode(self, stream: BinaryIO, limit: Limit) -> Picture: ...
+
+    def encode(self, stream: BinaryIO, picture: Picture, request: Request) -> None: ...
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    module: str
+    suffixes: str  # these lists are separated by spaces
+    signature: bytes  # a regular expression
+    dtypes: str = ""  # empty: any
+    layouts: str = ""  # empty: any
+    keeps: str = ""  # fields of Metadata
+    stacks: bool = False
+    several_images: bool = False
+    animations: bool = False
+    upright: bool = True  # its viewers ignore EXIF orientation, so the pixels get turned
+    max_side: int = 2**31 - 1
+    package: str | None = None
+
+    def codec(self) -> Codec:
+        self.check_installed()
+        return cast(Codec, importlib.import_module(f"denoise.io.codecs.{self.module}"))
+
+    def check_installed(self) -> None:
+        if self.package:
+            require(self.package, self.name)
+
+
+def installed(package: str) -> bool:
+    return importlib.util.find_spec(package) is not None
+
+
+def require(package: str, purpose: str) -> None:
+    if not installed(package):
+        raise InputError(f"{purpose} needs a package that is not installed: {_INSTALL[package]}")
+
+
+_USUAL = "L LA RGB RGBA"
+_INTEGERS = "uint8 uint16"
+
+# fmt: off
+FORMATS = (
+    Format("PNG", "png", ".png .apng", rb"\x89PNG", _INTEGERS, _USUAL,
+           "icc exif xmp iptc dpi text gamma chromaticities cicp", animations=True, upright=False),
+    Format("JPEG", "jpeg", ".jpg .jpeg .jpe .jfif .mpo", rb"\xff\xd8\xff", "uint8", "L RGB CMYK",
+           "icc exif xmp iptc dpi text", upright=False, max_side=65500),
+    Format("TIFF", "tiff", ".tif .tiff .btf .tf8", rb"II[*+]\0|MM\0[*+]",
+           keeps="icc exif xmp iptc dpi text", stacks=True, several_images=True, upright=False),
+    Format("WebP", "webp", ".webp", rb"RIFF....WEBP", "uint8", "RGB RGBA",
+           "icc exif xmp", animations=True, upright=False, max_side=16383),
+    Format("AVIF", "avif", ".avif", rb"....ftyp(....)*?avi[fs]", _INTEGERS, _USUAL,
+           "icc exif xmp cicp", max_side=65536, package="imagecodecs"),
+    Format("HEIC", "heic", ".heic .heif .hif", rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", _INTEGERS,
+           "RGB RGBA", "icc exif xmp cicp", package="pillow_heif"),
+    Format("JPEG XL", "jxl", ".jxl", rb"\xff\x0a|\0\0\0\x0cJXL ", "uint8 uint16 float16 float32",
+           _USUAL, "exif xmp cicp", package="imagecodecs"),
+    Format("BMP", "bmp", ".bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0", "uint8", "L RGB RGBA", "icc dpi"),
+    Format("PNM", "pnm", ".pnm .pgm .ppm", rb"P[1-6]\s", _INTEGERS, "L RGB", "text"),
+    Format("NumPy", "npy", ".npy", rb"\x93NUMPY", stacks=True),
+    Format("OpenEXR", "exr", ".exr", rb"v/1\x01", "float16 float32", "L LP RGB RGBP",
+           "chromaticities text", several_images=True, package="OpenEXR"),
+    Format("FITS", "fits", ".fits .fit .fts", rb"SIMPLE  =",
+           "uint8 int8 uint16 int16 uint32 int32 uint64 int64 float32 float64", "L RGB -", "text",
+           stacks=True, several_images=True, package="astropy"),
+    # Read only: 256 colours would put back as banding what was taken out as noise.
+    Format("GIF", "gif", "", rb"GIF8[79]a"),
+)
+# fmt: on
+
+_BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
+
+SUFFIXES = frozenset(_BY_SUFFIX)
+"""Lower-case suffixes, with the dot, of the formats that are both read and written."""
+
+RAW_REFUSAL = "it is a camera raw file; develop it first and export a 16-bit TIFF"
+_RAW_SIGNATURE = (
+    rb"II\*\0....CR\x02|II\x1a\0\0\0HEAPCCDR|....ftypcrx |IIR[OS]|MMOR|IIU\0|FUJIFILMCCD-RAW"
+    rb"|FOVb|\0MRM|(II\*\0|MM\0\*)....(IIII|MMMM)"
+)
+_RAW_SUFFIX = (
+    r"\.(3fr|arw|cr[23w]|dcr|dng|erf|fff|iiq|kdc|mef|mos|nef|nrw|orf|pef|raf|rw[2l]|sr[2fw])"
+)
+
+
+def by_content(start: bytes, name: str) -> Format:
+    """The format of a file that begins with `start`."""
+    if not start:
+        raise InputError("the file is empty")
+    found = next((each for each in FORMATS if re.match(each.signature, start, re.DOTALL)), None)
+    # Most raw files are TIFFs whose first page is a preview.
+    named_raw = re.fullmatch(_RAW_SUFFIX, os.path.splitext(name)[1].lower())
+    if re.match(_RAW_SIGNATURE, start, re.DOTALL) or (
+        named_raw and (found is None or found.name == "TIFF")
+    ):
+        raise InputError(RAW_REFUSAL)
+    if found is None:
+        raise InputError(f"not an image in a known format ({', '.join(f.name for f in FORMATS)})")
+    return found
+
+
+def by_name(name: str) -> tuple[Format, str]:
+    """The format and the suffix that a file name, a suffix or a word such as "png" asks for."""
+    base = os.path.basename(name).lower()
+    suffix = "." + base.rpartition(".")[2]
+    if suffix not in _BY_SUFFIX:
+        choices = ", ".join(each.suffixes.split()[0] for each in FORMATS if each.suffixes)
+        cause = f"cannot write {suffix} files" if "." in base else "the name gives no format"
+        raise InputError(f"{cause}; use one of {choices}")
+    is_ome = base.split(".")[-2:-1] == ["ome"]
+    return _BY_SUFFIX[suffix], ".ome" * is_ome + suffix

@@ -1,0 +1,88 @@
+"""Refusal, from the header alone, of an image too large to work on."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from denoise.errors import InputError
+
+# The image, its cleaned copy, and a decoder's or an encoder's own.
+_COPIES = 3
+_ALWAYS_FITS = 32 << 20
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+@dataclass
+class Limit:
+    """A running total of what one file declares."""
+
+    max_pixels: int
+    pixels: int = 0
+    size: int = 0
+
+    def admit(self, pixels: int, bytes_per_pixel: int) -> None:
+        """Count an image that is about to be decoded, or raise InputError."""
+        self.pixels += pixels
+        self.size += pixels * bytes_per_pixel
+        if self.pixels > self.max_pixels:
+            raise InputError(
+                f"it declares {self.pixels:,} pixels, over the limit of {self.max_pixels:,} "
+                "(--max-pixels)"
+            )
+        needed = self.size * _COPIES
+        if needed > _ALWAYS_FITS and needed > (free := free_memory()):
+            raise InputError(
+                f"its {self.pixels:,} pixels need about {needed / 1e9:.2f} GB of memory, "
+                f"and {max(free, 0) / 1e9:.2f} GB is free"
+            )
+
+
+def free_memory() -> int:
+    """Bytes that this process can still take, under the tightest limit that applies to it."""
+    if sys.platform == "linux":
+        return min([*_machine_room(), *_process_room(), *_cgroup_room()], default=sys.maxsize)
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return sys.maxsize  # Windows does not overcommit: the allocation itself fails at once
+
+
+def _counters(path: Path) -> dict[str, int]:
+    rows = re.findall(rb"^(\w+):?\s+(\d+)( kB)?$", path.read_bytes(), re.MULTILINE)
+    return {name.decode(): int(count) * (1024 if unit else 1) for name, count, unit in rows}
+
+
+def _machine_room() -> Iterator[int]:
+    with suppress(OSError, KeyError):
+        memory = _counters(Path("/proc/meminfo"))
+        yield memory["MemAvailable"] + memory["SwapFree"]
+
+
+def _process_room() -> Iterator[int]:
+    import resource
+
+    for limit, counter in (resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData"):
+        most = resource.getrlimit(limit)[0]
+        if most != resource.RLIM_INFINITY:
+            with suppress(OSError, KeyError):
+                yield most - _counters(Path("/proc/self/status"))[counter]
+
+
+def _cgroup_room() -> Iterator[int]:
+    """Room in this process's control group and each above it: a container's or a job's limit."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers not in ("", "memory"):
+                continue
+            most, used = (
+                ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+            )
+            relative = Path(group.lstrip("/"))
+            for level in relative, *relative.parents:
+                folder = _CGROUPS / controllers / level
+                with suppress(OSError, KeyError, ValueError):  # "max" is no limit
+                    yield int((folder / most).read_text()) - _counters(folder / "memory.stat")[used]

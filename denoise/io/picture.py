@@ -1,0 +1,134 @@
+"""Pixels with their axes and metadata, and the walk over their planes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from denoise.errors import InputError
+from denoise.io.metadata import Metadata
+
+Array = NDArray[Any]
+
+USUAL_LAYOUTS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_LAYOUT_TO_CHANNELS = str.maketrans("CMYKP", "LLLL-")
+_MOST_UNTAGGED_CHANNELS = 16
+
+
+@dataclass(eq=False)
+class Picture:
+    """An image file's content.
+
+    `pixels` may be replaced. Floats that replace integers are in those integers' units.
+    """
+
+    pixels: Array
+    # A letter an axis, as in tifffile. It ends in "YX", or "YXS" where pixels have channels.
+    axes: str = ""
+    # `channels`, but with C, M, Y, K for inks and P for premultiplied alpha.
+    layout: str = ""
+    metadata: Metadata = field(default_factory=Metadata, repr=False)
+    name: str = "image"
+    # The file's further images: TIFF series, FITS extensions, EXR parts.
+    others: list["Picture"] = field(default_factory=list, repr=False)
+    # The sample type that the file had.
+    stored: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self.pixels = pixels = np.asarray(self.pixels)
+        if pixels.dtype.kind not in "buif":
+            raise InputError(f"samples of type {pixels.dtype} are not supported")
+        if pixels.ndim < 2 or pixels.size == 0:
+            raise InputError(f"an array of shape {pixels.shape} is not an image")
+        if not pixels.dtype.isnative:
+            self.pixels = pixels.astype(pixels.dtype.newbyteorder("="))
+        if len(self.axes) != pixels.ndim:
+            self.axes = _guess_axes(pixels.shape)
+        count = pixels.shape[-1] if self.axes.endswith("S") else 1
+        if len(self.layout) != count:
+            self.layout = USUAL_LAYOUTS.get(count, "L" * count)
+        if self.stored is None or pixels.dtype.kind != "f":
+            self.stored = self.pixels.dtype
+
+    @property
+    def channels(self) -> str:
+        """A letter a channel: R, G, B colour; L denoised alone; A straight alpha; - left as is."""
+        return replace(self).layout.translate(_LAYOUT_TO_CHANNELS)
+
+    @property
+    def plane_count(self) -> int:
+        """How many times `map_planes` calls its function."""
+        return sum(1 for image in self._images() for _ in image._plane_indices())
+
+    def map_planes(self, function: Callable[[Array, str], Array]) -> "Picture":
+        """Return a picture of `function(plane, channels)` for each (H, W) or (H, W, C) plane.
+
+        The function keeps the shape and the units, and may return floats for integers.
+        """
+        first, *others = (
+            replace(image, pixels=image._mapped_pixels(function)) for image in self._images()
+        )
+        return replace(first, others=others)
+
+    def _images(self) -> list["Picture"]:
+        # replace() checks the axes against pixels that the caller may have swapped.
+        return [replace(self, others=[]), *map(replace, self.others)]
+
+    def _plane_indices(self) -> Iterator[tuple[int | slice, ...]]:
+        if not self.channels.strip("-"):
+            return
+        row_axis = self.axes.rindex("Y")
+        for index in np.ndindex(self.pixels.shape[:row_axis]):
+            if self.metadata.mosaic and min(self.pixels.shape[row_axis:]) > 1:
+                for y, x in np.ndindex(2, 2):
+                    yield (*index, slice(y, None, 2), slice(x, None, 2))
+            else:
+                yield index
+
+    def _mapped_pixels(self, function: Callable[[Array, str], Array]) -> Array:
+        mapped: Array | None = None
+        for index in self._plane_indices():
+            plane = self.pixels[index]
+            result = np.asarray(function(plane, self.channels))
+            if result.shape != plane.shape:
+                raise InputError(
+                    f"{self.name}: a plane of shape {plane.shape} came back as {result.shape}"
+                )
+            if not index:
+                return result
+            if mapped is None:
+                mapped = np.empty(self.pixels.shape, result.dtype)
+            mapped = mapped.astype(np.result_type(mapped, result), copy=False)
+            mapped[index] = result
+        return self.pixels if mapped is None else mapped
+
+
+def _guess_axes(shape: tuple[int, ...]) -> str:
+    """Axes for an array with no tags: a short last axis is channels, leading ones a stack."""
+    has_channels = len(shape) > 2 and (
+        shape[-1] <= 4 or shape[-1] < min(*shape[-3:-1], _MOST_UNTAGGED_CHANNELS + 1)
+    )
+    return ("YXS" if has_channels else "YX").rjust(len(shape), "Q")
+
+
+def plane_size(picture: Picture) -> tuple[int, int]:
+    """Height and width."""
+    row_axis = picture.axes.rindex("Y")
+    return picture.pixels.shape[row_axis], picture.pixels.shape[row_axis + 1]
+
+
+def frames(picture: Picture) -> Array:
+    """The pixels as (frames, height, width, channels)."""
+    return picture.pixels.reshape(-1, *plane_size(picture), len(picture.layout))
+
+
+def from_frames(pixels: Array, metadata: Metadata, layout: str = "") -> Picture:
+    """A picture from (frames, height, width, channels), less the axes that it has no use for."""
+    axes = "TYXS"
+    if pixels.shape[-1] == 1:
+        pixels, axes = pixels[..., 0], axes[:-1]
+    if len(pixels) == 1:
+        pixels, axes, metadata.durations = pixels[0], axes[1:], None
+    return Picture(pixels, axes, layout, metadata)

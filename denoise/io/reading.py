@@ -1,0 +1,58 @@
+"""`read`: from a path or bytes to a picture, or to one line that says why not."""
+
+import io
+import os
+from typing import BinaryIO
+
+from denoise.errors import InputError
+from denoise.io import formats
+from denoise.io.atomic import file_error
+from denoise.io.limits import Limit
+from denoise.io.picture import Picture
+
+
+def read(
+    source: str | os.PathLike[str] | bytes,
+    *,
+    max_pixels: int = 2_000_000_000,
+    name: str | None = None,
+) -> Picture:
+    """Read an image file, or its bytes, whatever its name says that it is.
+
+    `max_pixels` counts all planes. `name` is what messages call the source.
+    Raises InputError for bad content and FileError, an OSError, for a file that cannot be opened.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _decode(io.BytesIO(source), name or "image data", max_pixels)
+    name = name or os.fspath(source)
+    try:
+        with open(source, "rb") as stream:
+            seekable = stream if stream.seekable() else io.BytesIO(stream.read())
+            return _decode(seekable, name, max_pixels)
+    except OSError as error:
+        raise file_error(name, "read", error) from error
+
+
+def _decode(stream: BinaryIO, name: str, max_pixels: int) -> Picture:
+    from denoise.io.plugin import open_stream
+
+    start = stream.read(formats.SIGNATURE_BYTES)
+    stream.seek(0)
+    try:
+        format = formats.by_content(start, name)
+        codec = format.codec()
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    try:
+        with open_stream(stream, "r", codec) as file:
+            picture = file.read_picture(Limit(max_pixels))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{name}: there is not enough memory to decode it") from None
+    except Exception as error:  # on bad bytes, decoders raise every type there is
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"{name}: damaged or unsupported {format.name} file: {cause}") from error
+    for image in picture, *picture.others:
+        image.name, image.metadata.format = name, format.name
+    return picture

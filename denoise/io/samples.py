@@ -1,0 +1,130 @@
+"""Choosing the sample type to write, and scaling into it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from denoise.errors import InputError
+from denoise.io.formats import Format, Request
+from denoise.io.picture import Array, Picture
+
+_DEPTHS = {"8": "uint8", "16": "uint16", "half": "float16", "float": "float32", "32": "float32"}
+_BLOCK = 1 << 18  # samples converted at a time, so that temporaries stay in the cache
+_MEASUREMENT_FORMATS = ("TIFF", "FITS", "NumPy")
+
+
+def depth_dtype(depth: int | str, format: Format) -> str:
+    """The sample type that a `depth` argument means for this format."""
+    dtype = _DEPTHS.get(str(depth))
+    if dtype is None:
+        raise InputError(f"the depth must be 8, 16, half or float, not {depth!r}")
+    if format.name == "OpenEXR" and dtype == "uint16":
+        return "float16"
+    if not _holds(format, dtype):
+        raise InputError(f"{format.name} cannot hold depth {depth}")
+    return dtype
+
+
+def full_scale(dtype: Any) -> float:
+    """The value of white, and of opaque."""
+    return float(np.iinfo(dtype).max) if np.dtype(dtype).kind in "ui" else 1.0
+
+
+def fit_samples(picture: Picture, format: Format, request: Request) -> Picture:
+    """The picture in a sample type that the format holds."""
+    source = np.dtype(picture.stored)
+    is_mask = not picture.layout.strip("-") and _holds(format, source.name)
+    target = np.dtype(request.depth if request.depth and not is_mask else _nearest(source, format))
+    white = picture.metadata.white
+    if target == source and (white is None or picture.metadata.format == format.name):
+        scale = 1.0
+    else:
+        scale, white = _scale(picture, source, target, format), None
+    pixels, clipped = convert(picture.pixels, target, scale, white)
+    if not request.depth and not np.can_cast(source, target):
+        scaled = "" if scale == 1 else f", times {scale:.6g}"
+        request.changed.append(
+            f"{format.name} cannot hold {source} samples: written as {target}{scaled}"
+        )
+    # Overshoot of a filter's floats is clipped as its integers would have been.
+    if clipped and source != target and source.name not in ("uint8", "uint16"):
+        request.changed.append(f"{clipped:,} samples that {target} cannot hold were clipped")
+    metadata = replace(picture.metadata, white=white)
+    if target != source or request.depth:
+        coding = {key: value for key, value in metadata.coding.items() if key != "bits"}
+        metadata = replace(metadata, coding=coding | {"scale": scale})
+    return replace(picture, pixels=pixels, stored=target, metadata=metadata)
+
+
+def _holds(format: Format, dtype: str) -> bool:
+    return not format.dtypes or dtype in format.dtypes.split()
+
+
+def _nearest(source: np.dtype[Any], format: Format) -> str:
+    if _holds(format, source.name):
+        return source.name
+    choices = format.dtypes.split()
+    exact = (choice for choice in choices if np.can_cast(source, choice))
+    return next(exact, choices[-1])
+
+
+def _scale(picture: Picture, source: np.dtype[Any], target: np.dtype[Any], format: Format) -> float:
+    if source.kind == "b":
+        return full_scale(target)
+    if source.name in ("uint8", "uint16"):
+        white = picture.metadata.white or full_scale(source)
+        if target.kind == "f" and _keeps_counts(picture, format):
+            return 1.0
+        return full_scale(target) / white
+    if target.kind == "f":
+        return 1.0
+    # Floats and wide integers declare no white. Most of a picture's samples lie under 1; counts
+    # stay counts, through 16 bits where 8 are too few.
+    samples = picture.pixels.reshape(-1)[:: max(1, picture.pixels.size // 100_003)]
+    samples = samples[np.isfinite(samples)].astype(np.float64)
+    bright = float(np.percentile(samples, 90)) if samples.size else 0.0
+    if source.kind == "f" and (bright <= 2 or picture.metadata.format == "OpenEXR"):
+        return full_scale(target)
+    return 1 / 257 if target == np.uint8 and bright > 300 else 1.0
+
+
+def _keeps_counts(picture: Picture, format: Format) -> bool:
+    """Photo editors show float samples over 1 as white; analysis programs want the counts."""
+    is_photo = bool(picture.layout.strip("L-") or picture.metadata.icc)
+    return format.name in _MEASUREMENT_FORMATS and not (format.name == "TIFF" and is_photo)
+
+
+def convert(
+    pixels: Array, dtype: Any, scale: float = 1.0, white: int | None = None
+) -> tuple[Array, int]:
+    """`pixels * scale` rounded to `dtype`, and how many samples were out of its range."""
+    dtype = np.dtype(dtype)
+    if pixels.dtype == dtype and scale == 1 and (white is None or pixels.max() <= white):
+        return pixels, 0
+    result = np.empty(pixels.shape, dtype)
+    sources, targets = pixels.reshape(-1), result.reshape(-1)
+    narrow = np.can_cast(pixels.dtype, np.float32) and dtype.itemsize <= 2
+    working = np.float32 if narrow and scale in (1, 257) else np.float64
+    if dtype.kind == "f":
+        high = float(np.finfo(dtype).max)
+        low = -high
+    else:
+        low = float(np.iinfo(dtype).min) if dtype.kind == "i" else 0.0
+        high = white or full_scale(dtype)
+        if dtype.itemsize == 8:
+            high = float(np.nextafter(high, 0))  # the maximum itself rounds up, out of range
+    clipped = 0
+    with np.errstate(all="ignore"):
+        for start in range(0, sources.size, _BLOCK):
+            block = np.multiply(sources[start : start + _BLOCK], scale, dtype=working)
+            if dtype.kind != "f":
+                np.rint(block, out=block)
+            if not (block.min() >= low and block.max() <= high):
+                outside = ~((block >= low) & (block <= high))
+                if dtype.kind == "f":
+                    outside &= np.isfinite(block)
+                clipped += int(np.count_nonzero(outside))
+                block[outside] = np.clip(np.nan_to_num(block[outside]), low, high)
+            targets[start : start + _BLOCK] = block
+    return result, clipped

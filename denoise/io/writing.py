@@ -1,0 +1,124 @@
+"""`write` and `encode`: from a picture to a format, with a warning for all that is given up."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import BinaryIO
+
+from denoise.errors import DenoiseWarning, InputError
+from denoise.io import formats
+from denoise.io.atomic import atomic_writer
+from denoise.io.fitting import check_shape, fit
+from denoise.io.formats import Format, Request
+from denoise.io.picture import Array, Picture
+from denoise.io.samples import depth_dtype
+
+
+def write(
+    path: str | os.PathLike[str],
+    picture: Picture | Array,
+    *,
+    jpeg_quality: int | None = None,
+    depth: int | str | None = None,
+) -> None:
+    """Write a picture or an array in the format that the name's suffix gives.
+
+    `jpeg_quality` is 1 to 100. `depth` is 8, 16, "half" or "float" (also 32); by default the
+    picture's own. The file appears whole or not at all. What the format cannot hold is named in
+    a DenoiseWarning.
+    """
+    name = os.fspath(path)
+    with _naming(name):
+        format, request = _prepare(name, jpeg_quality, depth)
+        with atomic_writer(path) as stream:
+            if stream.seekable() and stream.readable():
+                _encode(stream, picture, format, request, name)
+            else:
+                stream.write(_to_bytes(picture, format, request, name))
+
+
+def encode(
+    picture: Picture | Array,
+    format: str,
+    *,
+    jpeg_quality: int | None = None,
+    depth: int | str | None = None,
+) -> bytes:
+    """Return the bytes that `write` would store. `format` is a suffix, such as "png" or ".tif"."""
+    name = picture.name if isinstance(picture, Picture) else "image"
+    with _naming(name):
+        return _to_bytes(picture, *_prepare(format, jpeg_quality, depth), name)
+
+
+def check_writable(
+    target: str | os.PathLike[str],
+    *,
+    jpeg_quality: int | None = None,
+    depth: int | str | None = None,
+    picture: Picture | None = None,
+) -> None:
+    """Raise InputError now if this file name or format cannot be written with these options.
+
+    Given the picture, also if the format has no room for its planes or its size.
+    Imports no codec and touches no file.
+    """
+    name = os.fspath(target)
+    with _naming(name):
+        format, _ = _prepare(name, jpeg_quality, depth)
+        if picture is not None:
+            check_shape(replace(picture), format)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error.__cause__
+    except MemoryError:
+        raise InputError(f"{name}: there is not enough memory to encode it") from None
+
+
+def _prepare(
+    name: str, jpeg_quality: int | None, depth: int | str | None
+) -> tuple[Format, Request]:
+    format, suffix = formats.by_name(name)
+    format.check_installed()
+    if jpeg_quality is not None and jpeg_quality not in range(1, 101):
+        raise InputError(f"the JPEG quality must be from 1 to 100, not {jpeg_quality!r}")
+    quality = None if jpeg_quality is None else int(jpeg_quality)
+    return format, Request(quality, None if depth is None else depth_dtype(depth, format), suffix)
+
+
+def _to_bytes(picture: Picture | Array, format: Format, request: Request, name: str) -> bytes:
+    stream = io.BytesIO()
+    _encode(stream, picture, format, request, name)
+    return stream.getvalue()
+
+
+def _encode(
+    stream: BinaryIO, picture: Picture | Array, format: Format, request: Request, name: str
+) -> None:
+    from denoise.io.plugin import open_stream
+
+    fitted = fit(
+        replace(picture) if isinstance(picture, Picture) else Picture(picture), format, request
+    )
+    try:
+        with open_stream(stream, "w", format.codec()) as file:
+            file.write_picture(fitted, request)
+    except (InputError, OSError, MemoryError):
+        raise
+    except Exception as error:  # each encoder has its own types for what it will not take
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"cannot be written as {format.name}: {cause}") from error
+    notes = list(dict.fromkeys(request.changed))
+    if request.lost:
+        notes.append(
+            f"not kept in this {format.name} file: {', '.join(dict.fromkeys(request.lost))}"
+        )
+    for note in notes:
+        warnings.warn(f"{name}: {note}", DenoiseWarning, stacklevel=3)
