@@ -1,0 +1,1 @@
+"""Trains the networks that `denoise` ships. Run `python -m training --help`."""

@@ -1,0 +1,110 @@
+"""Muon for the hidden layers and Adam for the first and last, over one flat buffer.
+
+The network itself holds half-precision views of a copy of that buffer. So a step casts nothing
+layer by layer, and trains the very arithmetic that the product runs.
+"""
+
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from training.network import UNet
+from training.recipe import Recipe
+
+_MUON_MOMENTUM = 0.95
+_ADAM_MOMENTUM, _ADAM_MEMORY = 0.9, 0.99
+_FIRST_LOSS_SCALE, _LARGEST_LOSS_SCALE = 2.0**13, 2.0**18
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring every singular value near 1, by Keller Jordan's quintic Newton-Schulz iteration."""
+    x = matrices / (matrices.square().sum((1, 2), keepdim=True).sqrt() + 1e-12)
+    x = x.bfloat16() if x.is_cuda else x
+    for _ in range(5):
+        gram = x @ x.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
+    return x
+
+
+def _channels_last(weight: Tensor) -> Tensor:
+    return weight.permute(0, 2, 3, 1).flatten()
+
+
+class Optimiser:
+    def __init__(self, net: UNet, recipe: Recipe, device: torch.device, dtype: torch.dtype) -> None:
+        """Take over `net`, moving it to `device` and `dtype`."""
+        self.recipe = recipe
+        exact = {name: weight.data for name, weight in net.named_parameters()}
+        ends = ["head.weight", "tail.weight"]
+        hidden = sorted((name for name in exact if name not in ends), key=lambda n: exact[n].shape)
+        self.master = torch.cat([_channels_last(exact[name]) for name in ends + hidden]).to(device)
+        self.working = self.master.to(dtype, copy=True)
+
+        net.to(device, dtype)
+        self.parameters = [net.get_parameter(name) for name in ends + hidden]
+        views = self.working.split([weight.numel() for weight in self.parameters])
+        for weight, view in zip(self.parameters, views, strict=True):
+            outputs, inputs, height, width = weight.shape
+            weight.data = view.view(outputs, height, width, inputs).permute(0, 3, 1, 2)
+
+        self.ends = sum(exact[name].numel() for name in ends)
+        # Layers of one shape lie side by side, and are orthogonalised as one batch.
+        self.stacks = [
+            (len(list(names)), shape[0], shape[1:].numel())
+            for shape, names in groupby(hidden, key=lambda name: exact[name].shape)
+        ]
+        self.momentum = torch.zeros_like(self.master)
+        self.variance = torch.zeros(self.ends, device=device)
+        self.steps = torch.zeros((), device=device)
+        self.overflows = torch.zeros((), device=device)
+        self.rate = torch.zeros((), device=device)  # the schedule's factor, 0..1
+        self.loss_scale = torch.full((), _FIRST_LOSS_SCALE, device=device)
+
+    def state(self) -> dict[str, Tensor]:
+        names = ("master", "momentum", "variance", "steps", "overflows", "loss_scale")
+        return {name: getattr(self, name) for name in names}
+
+    def load_state(self, state: dict[str, Tensor]) -> None:
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
+        self.working.copy_(self.master)
+
+    def step(self, loss: Tensor) -> None:
+        gradients = torch.autograd.grad(loss * self.loss_scale, self.parameters)
+        with torch.no_grad():
+            gradient = self._normalise(torch.cat([_channels_last(g) for g in gradients]).float())
+            self.steps += 1
+            self._adam(gradient[: self.ends])
+            self._muon(gradient[self.ends :])
+            self.working.copy_(self.master)
+
+    def _normalise(self, gradient: Tensor) -> Tensor:
+        """Scale to unit length; an overflow counts as no gradient and lowers the loss scale."""
+        length = torch.linalg.vector_norm(gradient)
+        overflowed = ~length.isfinite()
+        self.overflows += overflowed
+        self.loss_scale.mul_(1.001 - 0.5 * overflowed).clamp_(1, _LARGEST_LOSS_SCALE)
+        return (gradient / (length + 1e-12)).masked_fill_(overflowed, 0)
+
+    def _adam(self, gradient: Tensor) -> None:
+        mean = self.momentum[: self.ends].lerp_(gradient, 1 - _ADAM_MOMENTUM)
+        self.variance.lerp_(gradient.square(), 1 - _ADAM_MEMORY)
+        # The warm-up stands in for bias correction.
+        update = mean / (self.variance.sqrt() + 1e-10)
+        self.master[: self.ends].addcmul_(update, self.rate, value=-self.recipe.adam_rate)
+
+    def _muon(self, gradient: Tensor) -> None:
+        momentum = self.momentum[self.ends :].lerp_(gradient, 1 - _MUON_MOMENTUM)
+        ahead = gradient.lerp(momentum, _MUON_MOMENTUM)
+        parts = ahead.split([count * rows * columns for count, rows, columns in self.stacks])
+        update = torch.cat(
+            [
+                orthogonalise(part.view(stack)).flatten()
+                for part, stack in zip(parts, self.stacks, strict=True)
+            ]
+        )
+        weights = self.master[self.ends :]
+        update = torch.add(update, weights, alpha=self.recipe.weight_decay)
+        weights.addcmul_(update, self.rate, value=-self.recipe.muon_rate)

@@ -1,0 +1,56 @@
+"""A ring of examples on the device, so that the simulator need not run for every step."""
+
+import torch
+
+from training.library import Library
+from training.network import ALIGNMENT, FEATURES, SAMPLES, UNet
+from training.recipe import Recipe
+from training.simulator.dice import Dice
+from training.simulator.examples import Examples, cut, simulate
+
+_THIN_BATCH = 32
+
+
+class Pool:
+    def __init__(
+        self, library: Library, recipe: Recipe, teacher: UNet | None, dtype: torch.dtype
+    ) -> None:
+        self.library, self.recipe, self.teacher = library, recipe, teacher
+        self.device = library.pages.device
+        self.refreshes_to_fill = max(1, recipe.pool // recipe.fresh)
+        self.size = self.refreshes_to_fill * recipe.fresh
+        shape = (self.size, recipe.patch // 2, recipe.patch // 2)
+        # Channels last, as the convolutions want them.
+        self.features = torch.zeros(*shape, FEATURES, dtype=dtype, device=self.device)
+        self.answers = torch.zeros(*shape, SAMPLES, device=self.device)
+        self.oldest = torch.arange(recipe.fresh, device=self.device)
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        """Replace the oldest examples with new ones."""
+        features, answers = simulate(self.library, self.recipe)
+        features = features.to(self.features.dtype, memory_format=torch.channels_last)
+        if self.teacher is not None:
+            # Where the answer is to change nothing, the truth is better than any teacher.
+            has_noise = answers.abs().amax((1, 2, 3), keepdim=True) > 1e-4
+            taught = self.teacher(features).float()
+            answers = torch.lerp(answers, taught, has_noise * self.recipe.distil)
+        self.features.index_copy_(0, self.oldest, features.permute(0, 2, 3, 1))
+        self.answers.index_copy_(0, self.oldest, answers.permute(0, 2, 3, 1))
+        self.oldest.add_(self.recipe.fresh).remainder_(self.size)
+
+    def draw(self, count: int) -> Examples:
+        chosen = torch.randint(self.size, (count,), device=self.device)
+        return Examples(*(x[chosen].permute(0, 3, 1, 2) for x in (self.features, self.answers)))
+
+    def draw_thin(self, upright: bool) -> Examples:
+        """Strips 1 to 8 pixels across. Masking a whole patch would not do: the network's inner
+        layers are padded where the tensor ends, not where the picture does."""
+        cells = ALIGNMENT // 2
+        examples = self.draw(_THIN_BATCH)
+        strips = Examples(*(x[..., :cells] if upright else x[..., :cells, :] for x in examples))
+        dice = Dice(_THIN_BATCH, self.recipe.patch, self.device)
+        short = dice.integer(1, ALIGNMENT)
+        long = self.recipe.patch - dice.integer(0, ALIGNMENT - 1)
+        features, answers = cut(strips, long, short) if upright else cut(strips, short, long)
+        return Examples(features.contiguous(memory_format=torch.channels_last), answers)

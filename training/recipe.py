@@ -1,0 +1,88 @@
+"""Every choice of a training run, settable as `key=value`."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from training.drawings import PAGE
+from training.network import ALIGNMENT, TIERS
+
+
+@dataclass(frozen=True)
+class Recipe:
+    tier: str = "balanced"
+    seconds: float = 200.0  # the learning rate follows the clock, so any budget ends annealed
+    seed: int = 0
+    start: str = ""  # exported weights to start from
+    teacher: str = ""  # exported weights to distil from
+    distil: float = 0.7  # how far the target moves from the truth to the teacher's answer
+
+    batch: int = 64
+    patch: int = 128
+    precision: str = "float16"  # on a GPU; or bfloat16
+    muon_rate: float = 0.01
+    adam_rate: float = 0.001
+    weight_decay: float = 0.02
+    warmup_steps: int = 150
+    decay_share: float = 0.8  # the rate falls linearly to zero over this last part of the run
+
+    loss_window: int = 4  # side, in 2x2 cells, of the windows whose RMS errors are averaged
+    emphasis: float = 0.3  # samples weigh error**-emphasis: 0 is like L1, 1 like mean PSNR
+    mean_weight: float = 0.2  # weight of the error of local means
+
+    pool: int = 4096  # pairs kept on the device
+    fresh: int = 256  # pairs made by one run of the simulator
+    reuse: float = 3.0  # how often a pair is trained on, on average
+    thin_every: int = 8  # steps between batches of pictures only 1 to 8 pixels across
+
+    # Relative shares of the kinds of pair.
+    gaussian: float = 0.28
+    assorted: float = 0.07
+    raw: float = 0.22
+    processed: float = 0.19
+    photon: float = 0.12
+    sky: float = 0.035
+    hdr: float = 0.015
+    clean: float = 0.07
+
+    # Chances, for each pair.
+    graphics: float = 0.1  # a drawing takes the photo's place
+    soft: float = 0.8  # a camera's scene is enlarged and blurred, as at full resolution
+    told: float = 0.25  # sigma is given
+    mistold: float = 0.25  # a given sigma is too small or too large, and the target obeys it
+    stronger: float = 0.06  # strength is above 1
+    filled: float = 0.08  # part of the picture has no noise
+    stretched: float = 0.12  # the values are stretched as those of a 16-bit file are
+    padded: float = 0.15  # the size is no multiple of 8
+
+    def __post_init__(self) -> None:
+        if self.tier not in TIERS:
+            raise ValueError(f"tier must be one of {', '.join(TIERS)}, not {self.tier!r}")
+        if self.precision not in ("float16", "bfloat16"):
+            raise ValueError(f"precision must be float16 or bfloat16, not {self.precision!r}")
+        if self.patch % ALIGNMENT or not 32 <= self.patch <= PAGE // 2:
+            raise ValueError(f"patch must be a multiple of {ALIGNMENT} from 32 to {PAGE // 2}")
+        for key, value in asdict(self).items():
+            if not isinstance(value, str) and not value >= 0:
+                raise ValueError(f"{key} must not be negative")
+        for key in _POSITIVE:
+            if not getattr(self, key):
+                raise ValueError(f"{key} must be above 0")
+
+    def changed(self, settings: Iterable[str]) -> "Recipe":
+        """A copy with each `key=value` applied."""
+        current = asdict(self)
+        changes: dict[str, Any] = {}
+        for setting in settings:
+            key, _, text = setting.partition("=")
+            if key not in current:
+                raise ValueError(f"unknown setting {key!r}; choose from {', '.join(current)}")
+            kind = type(current[key])
+            try:
+                changes[key] = kind(text)
+            except ValueError:
+                raise ValueError(f"{key} takes a {kind.__name__}, not {text!r}") from None
+        return replace(self, **changes)
+
+
+_POSITIVE = ("seconds", "batch", "decay_share", "loss_window", "fresh", "reuse", "thin_every")

@@ -1,0 +1,120 @@
+"""Photos from a camera: developed plainly from raw data, or processed by the camera itself."""
+
+import torch
+from torch import Tensor
+
+from training.library import Library
+from training.recipe import Recipe
+from training.simulator import jpeg, scenes
+from training.simulator.dice import Dice
+from training.simulator.imaging import (
+    LEVEL,
+    blur,
+    enlarge,
+    gray_where,
+    rms,
+    sharpen,
+    smooth_field,
+    to_bytes,
+    to_rgb,
+    to_ycc,
+)
+from training.simulator.pairs import Pairs, measured
+from training.simulator.sensor import sensor_noise
+
+
+class ToneCurve:
+    """A power law with a straight foot, as sRGB has, and then an S-curve for contrast."""
+
+    def __init__(self, dice: Dice) -> None:
+        self.power = dice.either(0.15, dice.uniform(1.2, 2), dice.uniform(2, 2.6))
+        self.foot = dice.log_uniform(0.001, 0.015)
+        self.black = self.foot ** (1 / self.power)
+        self.span = (1 + self.foot) ** (1 / self.power) - self.black
+        self.contrast = dice.uniform(-0.4, 1.3).clamp(0, 1)
+
+    def light(self, scene: Tensor) -> Tensor:
+        """Undo the power law."""
+        return ((scene * self.span + self.black) ** self.power - self.foot).clamp(min=0)
+
+    def encode(self, light: Tensor) -> Tensor:
+        return ((light.clamp(min=0) + self.foot) ** (1 / self.power) - self.black) / self.span
+
+    def slope(self, light: Tensor) -> Tensor:
+        return (light + self.foot) ** (1 / self.power - 1) / (self.power * self.span)
+
+    def finish(self, encoded: Tensor) -> Tensor:
+        x = encoded.clamp(0, 1)
+        return torch.lerp(x, x.square() * (3 - 2 * x), self.contrast)
+
+
+def _expose(dice: Dice, scene: Tensor) -> Tensor:
+    """Lift some scenes until their highlights blow out."""
+    return scene * dice.factor(0.2, 1, 1.8)
+
+
+def _save(dice: Dice, noisy: Tensor, clean: Tensor, compressed: float) -> Pairs:
+    gray = dice.coin(0.05)
+    noisy, clean = (torch.where(gray, x.mean(1, keepdim=True), x) for x in (noisy, clean))
+    as_jpeg = gray_where(gray, jpeg.compress(dice, noisy, dice.log_uniform(0.03, 0.6)))
+    noisy = dice.either(compressed, as_jpeg, dice.either(0.88, to_bytes(noisy), noisy))
+    return measured(noisy, clean)
+
+
+def raw(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
+    """No noise reduction: the sensor's noise through the tone curve, sometimes sharpened."""
+    curve = ToneCurve(dice)
+    scene = _expose(dice, scenes.through_lens(dice, library, recipe, widest_zoom=5, flat=0.12))
+    light = curve.light(scene)
+    photon = dice.either(0.8, dice.log_uniform(8e-4, 3.5e-2), dice.log_uniform(3e-5, 1e-3))
+    # Dark frames are dark because they were not amplified, and their noise was not either.
+    photon = photon * (light.mean((1, 2, 3), keepdim=True) * 15).clamp(0.25, 1)
+    noise = sensor_noise(dice, light, photon, clipped=0.6)
+    noise = sharpen(noise, dice.uniform(-0.6, 0.8) * dice.coin(0.2), dice.uniform(0.6, 1.3))
+    noise = enlarge(noise, dice.factor(0.08, 1, 1.8))
+    noisy = curve.finish(curve.encode(light + noise))
+    return _save(dice, noisy, curve.finish(scene), compressed=0.15)
+
+
+def _luma_noise(dice: Dice, noise: Tensor, scene: Tensor) -> Tensor:
+    noise = blur(noise, dice.either(0.8, dice.uniform(0.35, 0.85), dice.uniform(0.7, 1.4)))
+    noise = sharpen(noise, dice.uniform(-0.6, 1.2).clamp(min=0), dice.uniform(0.7, 2))
+    # Noise reduction removes small excursions and spares large ones, and holds back at edges.
+    size = noise.abs() / (blur(noise.abs(), 5.0) + 1e-9)
+    cored = noise * size.square() / (size.square() + dice.uniform(0.1, 3))
+    noise = dice.either(0.15, cored, noise)
+    edges = blur((scene - blur(scene, 1.5)).abs(), 1.5)
+    return noise * (1 + dice.uniform(-1, 1.2).clamp(min=0) * edges / (edges + 0.02))
+
+
+def _chroma_noise(dice: Dice, noise: Tensor) -> Tensor:
+    blotches = blur(noise, dice.either(0.7, dice.uniform(1, 2.8), dice.log_uniform(0.4, 6)))
+    fine = blur(noise, dice.uniform(0.3, 1.2))
+    return blotches / rms(blotches) + fine / rms(fine) * dice.uniform(-0.2, 0.7).clamp(min=0)
+
+
+def processed(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
+    """What is left after a camera has smoothed, sharpened, resized and compressed its noise."""
+    curve = ToneCurve(dice)
+    scene = _expose(dice, scenes.through_lens(dice, library, recipe, widest_zoom=3, flat=0.04))
+    light = curve.light(scene)
+    noise = sensor_noise(dice, light, dice.log_uniform(1e-4, 3e-3), clipped=0.0)
+    noise = to_ycc(noise * curve.slope(light + dice.log_uniform(0.002, 0.04)))
+
+    luma = _luma_noise(dice, noise[:, :1], scene.mean(1, keepdim=True))
+    chroma = _chroma_noise(dice, noise[:, 1:])
+    colourful = dice.either(0.8, dice.uniform(0.3, 0.95), dice.log_uniform(0.05, 1.5))
+    noise = to_rgb(torch.cat([luma / rms(luma), chroma / rms(chroma) * colourful], 1))
+    mottle = smooth_field(dice, dice.uniform(2, 6), channels=3) * dice.uniform(0, 0.25)
+    noise = enlarge(noise + mottle * dice.coin(0.3), dice.factor(0.12, 1, 2.2))
+    level = dice.either(0.65, dice.log_uniform(2.2, 8), dice.log_uniform(1, 18)) * LEVEL
+
+    scene = sharpen(scene, dice.uniform(-0.5, 1.2).clamp(min=0), dice.uniform(0.7, 2))
+    # Cameras clip after their tone curve too, where its foot has not squeezed the noise away.
+    clean = curve.finish(scene)
+    late = (clean - dice.uniform(0, 0.06) * dice.coin(0.3)).clamp(min=0)
+    after = dice.coin(0.35) & (scene.amax((1, 2, 3), keepdim=True) < 1)
+    noisy = torch.where(
+        after, (late + noise * level).clamp(0, 1), curve.finish(scene + noise * level)
+    )
+    return _save(dice, noisy, torch.where(after, late, clean), compressed=0.55)

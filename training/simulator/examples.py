@@ -1,0 +1,143 @@
+"""Turns pairs of every kind into what the network is given and what it should answer."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from training.library import Library
+from training.network import ALIGNMENT, SAMPLES, VALUE_GAIN, encode
+from training.recipe import Recipe
+from training.simulator import additive, camera, scientific
+from training.simulator.dice import Dice
+from training.simulator.imaging import LEVEL, rms, smooth_below, smooth_field
+from training.simulator.pairs import Pairs
+
+# Each is named after the field of `Recipe` that holds its share.
+KINDS: dict[str, Callable[[Dice, Library, Recipe], Pairs]] = {
+    "gaussian": additive.gaussian,
+    "assorted": additive.assorted,
+    "raw": camera.raw,
+    "processed": camera.processed,
+    "photon": scientific.photon,
+    "sky": scientific.sky,
+    "hdr": scientific.hdr,
+    "clean": additive.clean,
+}
+
+
+class Examples(NamedTuple):
+    features: Tensor  # (N, 16, cells, cells)
+    answers: Tensor  # (N, 12, cells, cells)
+
+
+def _counts(recipe: Recipe) -> dict[str, int]:
+    """Split `recipe.fresh` pairs among the kinds by their shares."""
+    total = sum(getattr(recipe, kind) for kind in KINDS)
+    if not total:
+        raise ValueError(f"at least one of {', '.join(KINDS)} must be above 0")
+    counts: dict[str, int] = {}
+    share = 0.0
+    for kind in KINDS:
+        share += getattr(recipe, kind) / total
+        counts[kind] = round(share * recipe.fresh) - sum(counts.values())
+    return counts
+
+
+def _stretch(dice: Dice, pairs: Pairs, chance: float) -> Pairs:
+    """Spread values over 0..1, as happens to every type but uint8."""
+    darkest, brightest = pairs.noisy.amin((1, 2, 3), True), pairs.noisy.amax((1, 2, 3), True)
+    # A crop may hold the picture's extremes, which lie past its quantiles, or fall short of them.
+    span = (brightest - darkest) * dice.log_uniform(0.75, 1.6)
+    span = span.clamp(min=0.3)  # more gain would show the photos' own noise in the target
+    low = darkest + (brightest - darkest - span) * dice.uniform(0, 0.5)
+    chosen = dice.coin(chance)
+    low, span = low * chosen, span.masked_fill(~chosen, 1)
+    return Pairs((pairs.noisy - low) / span, (pairs.clean - low) / span, pairs.sigma / span)
+
+
+def _is_gray(pictures: Tensor) -> Tensor:
+    return (pictures[:, :1] - pictures[:, 2:]).abs().amax((1, 2, 3), keepdim=True) < 1e-6
+
+
+def _fill(dice: Dice, pairs: Pairs, chance: float) -> Pairs:
+    """Take the noise out of a region: a border, a flat fill, a highlight or a clean inset."""
+    rows, columns = dice.coordinates()
+    top, left = (dice.integer(-dice.side // 2, dice.side - 4) for _ in range(2))
+    bottom, right = (edge + dice.integer(8, dice.side * 3 // 2) for edge in (top, left))
+    box = (rows >= top) & (rows < bottom) & (columns >= left) & (columns < right)
+    blob = smooth_field(dice, dice.log_uniform(6, 40)) > dice.uniform(0, 1)
+    region = dice.either(0.4, blob, box ^ dice.coin(0.2)) & dice.coin(chance)
+    colour = dice.either(0.6, dice.coin(0.5).float(), dice.uniform(0, 1, channels=3))
+    colour = torch.where(_is_gray(pairs.noisy), colour[:, :1], colour)
+    fill = dice.either(0.15, pairs.clean, colour)
+    noisy, clean = (torch.where(region, fill, x) for x in (pairs.noisy, pairs.clean))
+    return Pairs(noisy, clean, pairs.sigma * ~region)
+
+
+def _add_outliers(dice: Dice, pairs: Pairs) -> Pairs:
+    """Lone values far out of range, which must pass through and disturb no neighbour."""
+    outlier = dice.speckles(3e-4 * dice.coin(0.03))
+    value = dice.either(0.8, dice.uniform(2, 8), dice.uniform(-2, -0.7))
+    outlier = outlier & (_is_gray(pairs.noisy) | (dice.uniform(0, 1, channels=3) < 0.7))
+    noisy, clean = (torch.where(outlier, value, x).clamp(-1, 4) for x in pairs[:2])
+    return Pairs(noisy, clean, pairs.sigma)
+
+
+def _add_controls(dice: Dice, pairs: Pairs, recipe: Recipe) -> Examples:
+    """Give sigma or a strength to some samples, and move their targets accordingly."""
+    noisy, clean, local = pairs
+    overall = rms(local) / rms((local > 0).float())  # over the part that has noise
+    overall = overall * (local.amax((1, 2, 3), keepdim=True) > 0)
+    sigma = dice.either(0.5, local, overall)
+
+    # A network only ever told the truth learns to ignore it. Told too little, it is to leave
+    # noise in; told too much, to smooth. An error of 15% either way changes nothing.
+    told = dice.coin(recipe.told)
+    mistold = told & dice.coin(recipe.mistold)
+    ratio = dice.either(0.5, dice.uniform(-0.2, 1).clamp(min=0), dice.log_uniform(1, 3.5))
+    ratio = ratio.masked_fill(~mistold, 1)
+    imagined = dice.log_uniform(2, 40) * LEVEL * (told & (overall == 0) & dice.coin(0.5))
+    given = (sigma * ratio + imagined).clamp(max=0.5)
+    excess = (given.square() - (1.15 * sigma).square()).clamp(min=0).sqrt()
+    kept = (1 - (ratio / 0.85).square()).clamp(min=0)
+
+    extra = dice.uniform(0, 1.15).clamp(max=1) * dice.coin(recipe.stronger)
+    target = smooth_below(clean, 0.6 * excess + 1.5 * extra * local)
+    target = torch.lerp(target, noisy, kept)
+    features = encode(noisy, given, told.float(), extra)
+    return Examples(features, F.pixel_unshuffle((target - noisy) * VALUE_GAIN, 2))
+
+
+def cut(examples: Examples, height: Tensor, width: Tensor) -> Examples:
+    """Make each example look like a picture of that size, padded as `restore` pads it."""
+    features, answers = examples
+    rows, columns = (torch.arange(2 * n, device=features.device) for n in features.shape[2:])
+    rows = rows[:, None]
+    real = (rows[::2] < height) & (columns[::2] < width)
+
+    def replicate(cells: Tensor) -> Tensor:
+        pixels = F.pixel_shuffle(cells, 2)
+        pixels = torch.where(rows == height, pixels.roll(1, 2), pixels)
+        return F.pixel_unshuffle(torch.where(columns == width, pixels.roll(1, 3), pixels), 2)
+
+    features = torch.cat([replicate(features[:, :SAMPLES]), features[:, SAMPLES:]], 1)
+    return Examples(features * real, replicate(answers) * real)
+
+
+def simulate(library: Library, recipe: Recipe) -> Examples:
+    """`recipe.fresh` new examples."""
+    device = library.pages.device
+    parts = [
+        KINDS[kind](Dice(count, recipe.patch, device), library, recipe)
+        for kind, count in _counts(recipe).items()
+        if count
+    ]
+    pairs = Pairs(*(torch.cat(field) for field in zip(*parts, strict=True)))
+    dice = Dice(recipe.fresh, recipe.patch, device)
+    pairs = _add_outliers(dice, _fill(dice, _stretch(dice, pairs, recipe.stretched), recipe.filled))
+    padded = dice.coin(recipe.padded)
+    height, width = (recipe.patch - dice.integer(0, ALIGNMENT - 1) * padded for _ in range(2))
+    return cut(_add_controls(dice, pairs, recipe), height, width)

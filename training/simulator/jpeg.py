@@ -1,0 +1,54 @@
+"""JPEG's losses: chroma subsampling and quantised 8x8 cosine transforms."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from training.simulator.dice import Dice
+from training.simulator.imaging import constant, to_bytes, to_rgb, to_ycc
+
+# The example tables of ITU-T T.81, annex K, which libjpeg uses at quality 50.
+_LUMA = (
+    (16, 11, 10, 16, 24, 40, 51, 61),
+    (12, 12, 14, 19, 26, 58, 60, 55),
+    (14, 13, 16, 24, 40, 57, 69, 56),
+    (14, 17, 22, 29, 51, 87, 80, 62),
+    (18, 22, 37, 56, 68, 109, 103, 77),
+    (24, 35, 55, 64, 81, 104, 113, 92),
+    (49, 64, 78, 87, 103, 121, 120, 101),
+    (72, 92, 95, 98, 112, 100, 103, 99),
+)
+_CHROMA = (
+    (17, 18, 24, 47, 99, 99, 99, 99),
+    (18, 21, 26, 66, 99, 99, 99, 99),
+    (24, 26, 56, 99, 99, 99, 99, 99),
+    (47, 66, 99, 99, 99, 99, 99, 99),
+    *((99,) * 8,) * 4,
+)
+
+
+def _quantise(planes: Tensor, table: Tensor, coarseness: Tensor) -> Tensor:
+    side = planes.shape[-1]
+    planes = F.pad(planes, (0, -side % 8, 0, -side % 8), mode="replicate")
+    steps = torch.arange(planes.shape[-1], device=planes.device)
+    frequency, position = steps[:, None] % 8, steps % 8
+    basis = torch.cos((2 * position + 1) * frequency * (torch.pi / 16))
+    basis = basis * (steps[:, None] // 8 == steps // 8)
+    basis = basis / basis.square().sum(1, keepdim=True).sqrt()
+    blocks = len(steps) // 8
+    quantum = (table.repeat(blocks, blocks) * coarseness).round().clamp(min=1) / 255
+    coefficients = (basis @ planes @ basis.T / quantum).round() * quantum
+    return (basis.T @ coefficients @ basis)[..., :side, :side]
+
+
+def compress(dice: Dice, rgb: Tensor, coarseness: Tensor) -> Tensor:
+    """A round trip at 4:4:4, 4:2:2 or 4:2:0; `coarseness` 0.1 is quality 95, and 1 is 50."""
+    ycc = to_ycc(rgb.clamp(0, 1))
+    luma = _quantise(ycc[:, :1] - 0.5, constant(_LUMA, dice.device), coarseness) + 0.5
+    table = constant(_CHROMA, dice.device)
+    chroma = _quantise(ycc[:, 1:], table, coarseness)
+    half = F.interpolate(F.avg_pool2d(chroma, (1, 2)), dice.side, mode="bilinear")
+    quarter = _quantise(F.avg_pool2d(ycc[:, 1:], 2), table, coarseness)
+    quarter = F.interpolate(quarter, dice.side, mode="bilinear")
+    chroma = dice.either(0.35, quarter, dice.either(0.5, half, chroma))
+    return to_bytes(to_rgb(torch.cat([luma, chroma], 1)))
