@@ -67,7 +67,7 @@ def load_library(folders: Sequence[Path], device: torch.device, drawn: int = 32)
     """Read every picture under `folders`, and draw `drawn` pages of each synthetic kind."""
     paths = [path for folder in folders for path in find_pictures(folder)]
     with ThreadPoolExecutor() as threads:
-        context = threads.submit(torch.zeros, 1, device=device)  # starts CUDA meanwhile
+        context = threads.submit(lambda: torch.zeros(1, device=device))  # starts CUDA meanwhile
         photos = [page for pages in threads.map(_pages_of, paths) for page in pages]
         kinds = (drawings.screenshot, drawings.dead_leaves, drawings.specimen)
         everything = photos + [draw(seed) for draw in kinds for seed in range(drawn)]

@@ -81,7 +81,9 @@ class Recipe:
             try:
                 changes[key] = kind(text)
             except ValueError:
-                raise ValueError(f"{key} takes a {kind.__name__}, not {text!r}") from None
+                raise ValueError(
+                    f"{key} takes a value of type {kind.__name__}, not {text!r}"
+                ) from None
         return replace(self, **changes)
 
 

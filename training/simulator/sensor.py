@@ -73,8 +73,10 @@ def _colour_matrix(dice: Dice) -> Tensor:
     """Keeps white and raises saturation, mostly by subtracting each channel's neighbour."""
     channel = torch.arange(3, device=dice.device)
     apart = (channel[:, None] - channel).abs()
-    bleed = dice.uniform(0.3, 1, channels=9).view(-1, 3, 3) * dice.uniform(0, 0.9)[:, 0] ** 2
-    bleed = bleed * ((apart == 1) + 0.2 * (apart == 2)) * (1 - 0.5 * (channel[:, None] == 1))
+    bleed = dice.uniform(0.4, 1, channels=9).view(-1, 3, 3) * dice.uniform(0, 1.1)[:, 0]
+    # Red and blue may add to each other as well as subtract; green has two neighbours to share.
+    across = dice.uniform(-0.45, 0.2)[:, 0]
+    bleed = bleed * ((apart == 1) + across * (apart == 2)) * (1 - 0.55 * (channel[:, None] == 1))
     return (apart == 0) * (1 + bleed.sum(2, keepdim=True)) - bleed
 
 
@@ -105,6 +107,6 @@ def sensor_noise(dice: Dice, light: Tensor, photon: Tensor, clipped: float) -> T
     noise = torch.minimum(mosaic, white) - torch.minimum(signal, white)
 
     # Only the noise is demosaiced, so that the target has no zippers or false colour to learn.
-    linear = bayer.linear(noise, dice.uniform(-0.3, 2.2).clamp(0, 1))
+    linear = bayer.linear(noise, dice.uniform(-0.3, 3).clamp(0, 1))
     noise = dice.either(0.3, bayer.directional(noise, mosaic), linear)
     return mix_channels(_colour_matrix(dice), noise)
