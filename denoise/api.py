@@ -1,0 +1,47 @@
+"""The one-call interface."""
+
+from typing import Any, Literal
+
+from denoise.filters import Neural
+from denoise.graph import Array
+from denoise.pipeline import Pipeline
+
+
+def denoise(
+    image: Array,
+    quality: str = "balanced",
+    strength: float = 1.0,
+    sigma: float | Array | None = None,
+    channel_axis: int | Literal["auto"] | None = "auto",
+    device: str = "auto",
+    *,
+    channels: str = "auto",
+    dtype: Any = None,
+) -> Array:
+    """Remove the noise from an image.
+
+    Args:
+        image: An (H, W) or (H, W, C) array of integers or floats in any range: NumPy, Dask, CuPy
+            or another DLPack array. It is never changed.
+        quality: "fast", "balanced" or "best".
+        strength: From 0, the input, to 2. Below 1 keeps grain; above 1 smooths more.
+        sigma: The noise's standard deviation in the image's units, as a number or an (H, W) map.
+            Without it the network judges the noise itself.
+        channel_axis: The axis of the channels, or None if there is none: a 3-D array is then a
+            stack of gray planes.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        channels: A letter for each channel: RGB colour, L denoised alone, A alpha, - kept as it is.
+            By default "L", "LA", "RGB" or "RGBA", and all L from five channels up.
+        dtype: A floating type, to get an integer image's result unrounded, in the same units.
+
+    Returns:
+        An array of the same kind, shape and dtype, on the same device.
+
+    Examples:
+        >>> import numpy as np
+        >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64)).astype(np.uint8)
+        >>> bool(denoise(noisy, device="cpu").std() < 2)
+        True
+    """
+    pipeline = Pipeline([Neural(quality=quality, strength=strength, sigma=sigma)], device=device)
+    return pipeline(image, channel_axis, channels=channels, dtype=dtype)

@@ -1,0 +1,44 @@
+"""Spreads pieces of work over the cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from denoise.backends import cpu_count
+
+Piece = TypeVar("Piece")
+
+# BLAS's thread limit belongs to the process, so callers take turns to set and restore it.
+_turn = threading.Lock()
+
+
+@cache
+def pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cpu_count(), thread_name_prefix="denoise")
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child inherits the pool but none of its threads.
+    os.register_at_fork(after_in_child=pool.cache_clear)
+
+
+def for_each(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
+    """Call `work` on every piece. BLAS keeps to one thread in each, so copies run in parallel too."""
+    with _turn, _libraries().limit(limits=1):
+        for _ in pool().map(work, pieces):
+            pass
+
+
+def strips(height: int, rows: int) -> list[slice]:
+    rows = max(rows, 1)
+    return [slice(top, min(top + rows, height)) for top in range(0, height, rows)]

@@ -1,0 +1,1 @@
+"""Graphs on our own tensor-core kernels, compiled by NVRTC and launched through CuPy."""

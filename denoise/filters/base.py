@@ -1,0 +1,43 @@
+"""What a filter is, and the checks that filters share. Imports no NumPy, for `--help`."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import TYPE_CHECKING, ClassVar
+
+from denoise.errors import InputError
+
+if TYPE_CHECKING:
+    from denoise.graph import Graph
+    from denoise.pipeline.survey import Scene
+
+
+class Filter:
+    """A step of a pipeline: a dataclass whose fields are its keys on the command line.
+
+    The first line of its docstring is what `--help` says of it.
+    """
+
+    # Whether a lone value far outside the image's range passes by instead of through the filter.
+    bypasses_outliers: ClassVar[bool] = False
+
+    @property
+    def needs_sample(self) -> bool:
+        """Whether `lower` reads `scene.sample`, which makes a GPU wait for the host."""
+        return False
+
+    def lower(self, scene: Scene) -> Graph:
+        """The operations that apply this filter to one group of channels."""
+        raise NotImplementedError
+
+
+def check_number(name: str, value: object, least: float, most: float = math.inf) -> None:
+    if not (isinstance(value, Real) and least <= float(value) <= most and math.isfinite(value)):
+        limits = f"from {least:g} to {most:g}" if most < math.inf else f"of {least:g} or more"
+        raise InputError(f"{name} must be a number {limits}, not {value!r}")
+
+
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")

@@ -1,0 +1,161 @@
+// Convolution as an implicit-im2col GEMM on Hopper's wgmma.
+//
+// A block stays on its multiprocessor and takes tile after tile. One thread keeps a ring of stages
+// full through the copy engine, which also supplies the zero border; a stage is a few input planes
+// of the tile with their weights. Two warpgroups multiply, each on its half of the tile. The 64
+// rows of one wgmma are a patch of 8x8 cells, so tiles are nearly square and their halo is small.
+//
+// Defined by denoise/backends/cuda/convolution.py:
+//   SIDE           1 or 3, the side of the convolution's window
+//   TILE_WIDTH     cells across a tile, which is 8 high
+//   TILE_COLUMNS   output channels of a tile
+//   STAGE_PLANES   input planes of a stage
+//   STAGES         stages in the ring
+//   WRITES_PIXELS  whether this is a network's last layer
+#include <frame.cuh>
+#include <ptx_hopper.cuh>
+
+constexpr int TILE_HEIGHT = 8, MULTIPLIERS = 2, PATCHES = TILE_WIDTH / 8 / MULTIPLIERS;
+constexpr int HALO = SIDE / 2, TAPS = SIDE * SIDE;
+constexpr int BOX_HEIGHT = TILE_HEIGHT + 2 * HALO, BOX_WIDTH = TILE_WIDTH + 2 * HALO;
+
+struct __align__(128) Stage {
+  uint4 cells[STAGE_PLANES][BOX_HEIGHT][BOX_WIDTH];
+  uint4 weights[TAPS][STAGE_PLANES][TILE_COLUMNS];
+};
+
+struct Ring {
+  Stage stages[STAGES];
+  u64 filled[STAGES], drained[STAGES];
+};
+static_assert(sizeof(Ring) <= SHARED_BYTES, "the launch must provide the whole ring");
+
+struct RingPosition {
+  u32 slot = 0, parity = 0;
+
+  DEVICE void advance() {
+    if (++slot == STAGES) slot = 0, parity ^= 1;
+  }
+};
+
+struct Tile { int top, left, column_tile; };
+
+// Tiles that share their input come one after another, so that it is read from memory once.
+struct TileOrder {
+  u32 across, column_tiles, count;
+  bool backwards;
+
+  DEVICE TileOrder(const Layer& layer)
+      : across((layer.width + TILE_WIDTH - 1) / TILE_WIDTH), column_tiles(layer.column_tiles),
+        count((layer.height + TILE_HEIGHT - 1) / TILE_HEIGHT * across * column_tiles),
+        backwards(layer.backwards) {}
+
+  DEVICE Tile operator[](u32 index) const {
+    if (backwards) index = count - 1 - index;
+    const u32 place = index / column_tiles;
+    return {int(place / across * TILE_HEIGHT), int(place % across * TILE_WIDTH), int(index % column_tiles)};
+  }
+};
+
+DEVICE void fill_stages(Ring& ring, const Layer& layer, const TensorMap& input) {
+  const TileOrder tiles(layer);
+  RingPosition at;
+  for (u32 index = blockIdx.x; index < tiles.count; index += gridDim.x) {
+    const Tile tile = tiles[index];
+    for (int plane = 0; plane < layer.input_planes; plane += STAGE_PLANES, at.advance()) {
+      Stage& stage = ring.stages[at.slot];
+      u64* filled = &ring.filled[at.slot];
+      barrier_wait(&ring.drained[at.slot], at.parity ^ 1);
+      barrier_arrive_expecting(filled, sizeof(stage.cells) + sizeof(stage.weights));
+      // The map counts in 8-byte elements, two to a cell.
+      load_box(stage.cells, &input, 2 * (tile.left - HALO), tile.top - HALO, plane, filled);
+      const int first = (tile.column_tile * layer.input_planes + plane) * TAPS * TILE_COLUMNS;
+      load_bytes(stage.weights, layer.weights + first, sizeof(stage.weights), filled);
+    }
+  }
+}
+
+DEVICE void multiply_stage(float (&sums)[PATCHES][TILE_COLUMNS / 2], const Stage& stage, int left,
+                           bool accumulate) {
+  constexpr int PLANE = BOX_HEIGHT * BOX_WIDTH;
+  const u64 cells = describe_operand(&stage.cells[0][0][left], PLANE, BOX_WIDTH);
+  const u64 weights = describe_operand(stage.weights[0][0], TILE_COLUMNS, 8);
+  wgmma_begin();
+#pragma unroll
+  for (int tap = 0; tap < TAPS; ++tap)
+#pragma unroll
+    for (int plane = 0; plane < STAGE_PLANES; plane += 2)
+#pragma unroll
+      for (int patch = 0; patch < PATCHES; ++patch)
+        wgmma(sums[patch], cells + (plane * PLANE + tap / SIDE * BOX_WIDTH + tap % SIDE + 8 * patch),
+              weights + (tap * STAGE_PLANES + plane) * TILE_COLUMNS, accumulate || tap || plane);
+  wgmma_commit();
+  // The other warpgroup keeps the tensor cores busy meanwhile.
+  wgmma_wait<0>();
+#pragma unroll
+  for (int patch = 0; patch < PATCHES; ++patch) pin_registers(sums[patch]);
+}
+
+DEVICE void multiply_tiles(Ring& ring, const Layer& layer, const Frame& frame, int warpgroup) {
+  const int warp = threadIdx.x / 32 % 4, lane = threadIdx.x % 32, left = warpgroup * PATCHES * 8;
+  const TileOrder tiles(layer);
+  RingPosition at;
+  float sums[PATCHES][TILE_COLUMNS / 2] = {};
+#if STAGGER
+  if (warpgroup) barrier_wait(&ring.filled[0], 0), __nanosleep(STAGGER);
+#endif
+  for (u32 index = blockIdx.x; index < tiles.count; index += gridDim.x) {
+    const Tile tile = tiles[index];
+    const Epilogue epilogue = make_epilogue(layer, frame, tile.column_tile, lane % 4);
+    const int y = tile.top + 2 * warp, x = tile.left + left + lane / 4;
+
+    // Asked for now and used last: the whole GEMM hides the wait.
+    Epilogue::Addend addends[PATCHES][2];
+#pragma unroll
+    for (int patch = 0; patch < PATCHES; ++patch)
+#pragma unroll
+      for (int row = 0; row < 2; ++row) addends[patch][row] = epilogue.fetch(y + row, x + 8 * patch);
+
+#pragma unroll 1
+    for (int plane = 0; plane < layer.input_planes; plane += STAGE_PLANES, at.advance()) {
+      barrier_wait(&ring.filled[at.slot], at.parity);
+      multiply_stage(sums, ring.stages[at.slot], left, plane > 0);
+      if (lane == 0) barrier_arrive(&ring.drained[at.slot]);
+    }
+
+#pragma unroll
+    for (int patch = 0; patch < PATCHES; ++patch)
+#pragma unroll
+      for (int row = 0; row < 2; ++row) {
+        float2 pairs[TILE_COLUMNS / 8];
+#pragma unroll
+        for (int group = 0; group < TILE_COLUMNS / 8; ++group)
+          pairs[group] = make_float2(sums[patch][4 * group + 2 * row], sums[patch][4 * group + 2 * row + 1]);
+        epilogue.finish(y + row, x + 8 * patch, pairs, addends[patch][row]);
+      }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(128 * (MULTIPLIERS + 1), 1)
+convolution_wgmma(const __grid_constant__ Layer layer, const __grid_constant__ Frame frame,
+                  const __grid_constant__ TensorMap input) {
+  Ring& ring = *(Ring*)dynamic_shared();
+  if (threadIdx.x == 0) {
+    for (int slot = 0; slot < STAGES; ++slot) {
+      barrier_init(&ring.filled[slot], 1);
+      barrier_init(&ring.drained[slot], 4 * MULTIPLIERS);
+    }
+    fence_async_proxy();
+  }
+  __syncthreads();
+
+  // The shuffle tells the compiler that a whole warp takes the same branch.
+  const int warpgroup = __shfl_sync(~0u, (int)threadIdx.x / 128, 0);
+  if (warpgroup == MULTIPLIERS) {
+    release_registers<24>();
+    if (threadIdx.x % 128 == 0) fill_stages(ring, layer, input);
+  } else {
+    claim_registers<240>();
+    multiply_tiles(ring, layer, frame, warpgroup);
+  }
+}

@@ -1,0 +1,76 @@
+// What the convolution kernels share: a layer's description, and the epilogue that writes features.
+//
+// Features are fp16, laid out [plane][row][column][8], a plane being 8 channels. One cell of one
+// plane is thus a uint4, and 8 neighbours in a row are one 8x8 operand of a matrix instruction
+// wherever they start. That makes im2col a matter of addresses: each tap reads the same tile of
+// shared memory from another offset.
+//
+// The GEMM has cells on M, output channels on N and (tap, input channel) on K.
+#pragma once
+#include <ptx.cuh>
+
+enum Resampling { SAME, FOLD, UNFOLD };
+
+// Mirrored by LAYER in denoise/backends/cuda/arguments.py.
+struct Layer {
+  const uint4* input;
+  const uint4* weights;   // [N tile][K stage][tap][plane][column of the N tile][8]
+  const uint4* residual;  // shaped as the output before resampling, or null; may be the output
+  uint4* output;
+  int height, width;      // of the input, in cells
+  int input_planes, column_tiles;
+  int relu, resampling;
+  int backwards;          // start where the layer before ended, which is still in L2
+};
+
+// A matrix instruction leaves each cell's sums with four threads: of every 8 columns, thread
+// `quarter` has two. The weights' columns are ordered so that its share of 32 is one whole plane.
+template <int COLUMNS> struct FeatureEpilogue {
+  static constexpr int PLANES = COLUMNS / 32;
+  struct Addend { uint4 planes[PLANES]; };
+
+  const Layer& layer;
+  int first_plane, quarter;
+
+  DEVICE bool covers(int y, int x) const { return y < layer.height && x < layer.width; }
+  DEVICE u32 plane_size() const { return layer.height * layer.width; }
+
+  DEVICE Addend fetch(int y, int x) const {
+    Addend addend = {};
+    if (layer.residual && covers(y, x)) {
+      const u32 cell = (first_plane + quarter) * plane_size() + y * layer.width + x;
+#pragma unroll
+      for (int p = 0; p < PLANES; ++p) addend.planes[p] = layer.residual[cell + 4 * p * plane_size()];
+    }
+    return addend;
+  }
+
+  // Where this thread's cell goes, within a run of four planes: resampling stays inside that run.
+  DEVICE u32 destination(int y, int x) const {
+    const int height = layer.height, width = layer.width;
+    if (layer.resampling == FOLD)
+      return ((4 * quarter + 2 * (y & 1) + (x & 1)) * (height >> 1) + (y >> 1)) * (width >> 1) + (x >> 1);
+    if (layer.resampling == UNFOLD)
+      return (2 * y + (quarter >> 1)) * 2 * width + 2 * x + (quarter & 1);
+    return (quarter * height + y) * width + x;
+  }
+
+  DEVICE u32 finish_pair(float2 sums, u32 addend, float least) const {
+    const float2 residual = unpack_halves(addend);
+    return pack_halves(fmaxf(sums.x + residual.x, least), fmaxf(sums.y + residual.y, least));
+  }
+
+  DEVICE void finish(int y, int x, const float2 (&sums)[COLUMNS / 8], const Addend& addend) const {
+    if (!covers(y, x)) return;
+    constexpr float LEAST_HALF = -65504.0f;
+    const float least = layer.relu ? 0.0f : LEAST_HALF;
+    const u32 cell = first_plane * plane_size() + destination(y, x);
+#pragma unroll
+    for (int p = 0; p < PLANES; ++p) {
+      const uint4 residual = addend.planes[p];
+      layer.output[cell + 4 * p * plane_size()] = make_uint4(
+          finish_pair(sums[4 * p], residual.x, least), finish_pair(sums[4 * p + 1], residual.y, least),
+          finish_pair(sums[4 * p + 2], residual.z, least), finish_pair(sums[4 * p + 3], residual.w, least));
+    }
+  }
+};

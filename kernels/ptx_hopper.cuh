@@ -1,0 +1,100 @@
+// Named wrappers over the PTX that only sm_90a runs: barriers in memory, the copy engine, wgmma.
+// tests/emulator/ptx_hopper.cuh gives each of them a meaning on the CPU: keep the two alike.
+#pragma once
+#include <ptx.cuh>
+
+struct __align__(64) TensorMap { u64 opaque[16]; };
+
+DEVICE void barrier_init(u64* barrier, u32 arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;"
+               :: "r"(shared_address(barrier)), "r"(arrivals) : "memory");
+}
+
+// Makes this thread's writes to shared memory visible to the copy engine and the tensor cores.
+DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+DEVICE void barrier_arrive(u64* barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];"
+               :: "r"(shared_address(barrier)) : "memory");
+}
+
+DEVICE void barrier_arrive_expecting(u64* barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+               :: "r"(shared_address(barrier)), "r"(bytes) : "memory");
+}
+
+DEVICE void barrier_wait(u64* barrier, u32 parity) {
+  asm volatile("{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
+               " @!done bra AGAIN;}"
+               :: "r"(shared_address(barrier)), "r"(parity) : "memory");
+}
+
+DEVICE void load_bytes(void* shared, const void* global, u32 bytes, u64* barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+               " [%0], [%1], %2, [%3];"
+               :: "r"(shared_address(shared)), "l"(global), "r"(bytes),
+                  "r"(shared_address(barrier)) : "memory");
+}
+
+// Copies the map's box from (x, y, z). What lies outside the tensor arrives as zeros.
+DEVICE void load_box(void* shared, const TensorMap* map, int x, int y, int z, u64* barrier) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
+               " [%0], [%1, {%2, %3, %4}], [%5];"
+               :: "r"(shared_address(shared)), "l"(map), "r"(x), "r"(y), "r"(z),
+                  "r"(shared_address(barrier)) : "memory");
+}
+
+template <int COUNT> DEVICE void release_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(COUNT));
+}
+
+template <int COUNT> DEVICE void claim_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(COUNT));
+}
+
+// Describes an operand made of 8x8 blocks of 128 bytes. All in units of 16 bytes, so adding n to
+// the descriptor moves the operand by n of them.
+DEVICE u64 describe_operand(const uint4* first, u32 step_along_k, u32 step_per_8_rows) {
+  return (shared_address(first) & 0x3FFFF) >> 4 | step_along_k << 16 | (u64)step_per_8_rows << 32;
+}
+
+DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int PENDING> DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(PENDING) : "memory");
+}
+
+// Keeps the compiler from moving a use of the sums above the wait that completes them.
+template <int COUNT> DEVICE void pin_registers(float (&sums)[COUNT]) {
+#pragma unroll
+  for (int i = 0; i < COUNT; ++i) asm volatile("" : "+f"(sums[i]) :: "memory");
+}
+
+#define SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define SUMS_8(i) SUMS_4(i), SUMS_4(i + 4)
+#define SUMS_16(i) SUMS_8(i), SUMS_8(i + 8)
+#define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
+#define SUMS_64(i) SUMS_32(i), SUMS_32(i + 32)
+#define NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define NAMES_16 NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define NAMES_32 NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23" \
+                          ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define NAMES_64 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39" \
+                          ", %40, %41, %42, %43, %44, %45, %46, %47" \
+                          ", %48, %49, %50, %51, %52, %53, %54, %55" \
+                          ", %56, %57, %58, %59, %60, %61, %62, %63"
+
+// sums (64xN, fp32) = a (64x16) * b (16xN), plus the old sums if `accumulate`.
+#define DEFINE_WGMMA(N, COUNT, A, B, ACCUMULATE)                                    \
+  DEVICE void wgmma(float (&sums)[COUNT], u64 a, u64 b, bool accumulate) {          \
+    asm volatile("{.reg .pred keep; setp.ne.b32 keep, " ACCUMULATE ", 0;"           \
+                 " wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16"          \
+                 " {" NAMES_##COUNT "}, " A ", " B ", keep, 1, 1, 0, 0;}"           \
+                 : SUMS_##COUNT(0) : "l"(a), "l"(b), "r"((u32)accumulate));         \
+  }
+
+DEFINE_WGMMA(16, 8, "%8", "%9", "%10")
+DEFINE_WGMMA(32, 16, "%16", "%17", "%18")
+DEFINE_WGMMA(64, 32, "%32", "%33", "%34")
+DEFINE_WGMMA(128, 64, "%64", "%65", "%66")

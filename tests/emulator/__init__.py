@@ -1,0 +1,128 @@
+"""A card made of g++: the real kernels and the real launch code, run on the CPU.
+
+It checks indexing, layouts, barriers and arithmetic where there is no GPU. It knows the instructions
+only as the PTX manual describes them, and nothing of timing, so it does not replace the GPU tests.
+"""
+
+import ctypes
+import subprocess
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from denoise.backends import cpu_count
+from denoise.backends.base import Backend
+from denoise.backends.cuda.compiler import SOURCES
+from denoise.backends.cuda.device import TENSOR_MAP, CudaDevice
+from denoise.backends.cuda.discovery import Card
+
+KIB = 1024
+# Shared memory for a block and for a multiprocessor, from the CUDA programming guide.
+SHARED_KIB = {
+    75: (64, 64),
+    80: (163, 164),
+    86: (99, 100),
+    89: (99, 100),
+    90: (227, 228),
+    100: (227, 228),
+    120: (99, 100),
+}
+ENTRY = """#include <{name}.cu>
+extern "C" __attribute__((visibility("default")))
+int launch(const unsigned* grid, unsigned threads, void** values, const unsigned* sizes, unsigned count) {{
+  return emulator::launch({name}, grid, threads, values, sizes, count);
+}}"""
+# Fortified longjmp refuses to change stacks.
+FLAGS = "-std=c++20 -O1 -shared -fPIC -w -fvisibility=hidden -fno-strict-aliasing -U_FORTIFY_SOURCE"
+
+_builds = tempfile.TemporaryDirectory(prefix="denoise-emulator-")
+_libraries = {}
+_one_launch = threading.Lock()
+
+
+def card(capability, path):
+    block, multiprocessor = SHARED_KIB[capability]
+    # Few multiprocessors, so that small pictures give a block several tiles.
+    return Card(0, "emulated card", capability, 3, block * KIB, multiprocessor * KIB, path)
+
+
+def _build(kernel):
+    if kernel not in _libraries:
+        library = Path(tempfile.mkdtemp(dir=_builds.name), f"{kernel.name}.so")
+        folders = [f"-I{Path(__file__).parent}", f"-I{SOURCES}"]
+        subprocess.run(
+            ["g++", *FLAGS.split(), *folders, *kernel.options(None), "-xc++", "-", "-o", library],
+            input=ENTRY.format(name=kernel.name),
+            text=True,
+            check=True,
+        )
+        _libraries[kernel] = ctypes.CDLL(str(library))
+    return _libraries[kernel]
+
+
+class EmulatedDevice(CudaDevice):
+    xp = np
+
+    def __init__(self, card):
+        self.card = card
+        self.transfers = Backend()
+
+    def active(self):
+        return nullcontext()
+
+    def load(self, kernels):
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            list(pool.map(_build, set(kernels)))
+
+    def launch(self, kernel, grid, *arguments):
+        assert kernel.shared_bytes <= self.card.shared_per_block
+        assert min(grid) > 0
+        assert max(grid[1:], default=1) < 65536
+        values = [
+            np.array(value if value.dtype.names or np.isscalar(value) else value.ctypes.data)
+            for value in arguments
+        ]
+        with _one_launch:
+            status = _build(kernel).launch(
+                (ctypes.c_uint * 3)(*(*grid, 1, 1)[:3]),
+                kernel.threads,
+                (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values)),
+                (ctypes.c_uint * len(values))(*(value.nbytes for value in values)),
+                len(values),
+            )
+        assert status == 0, {1: "the arguments' sizes differ from the kernel's", 2: "deadlock"}[
+            status
+        ]
+
+    def address(self, array):
+        return array.ctypes.data
+
+    def reserve(self, size):
+        return np.full(size, 0xFF, np.uint8)
+
+    def constant(self, values):
+        return np.array(values, order="C").reshape(-1).view(np.uint8)
+
+    def to_host(self, array):
+        return array.copy()
+
+    def tensor_map(self, address, shape, box):
+        assert address % 16 == 0
+        assert shape[2] % 2 == box[2] % 2 == 0
+        assert max(box) <= 256
+        return np.array([address, *shape, *box, *[0] * 9], np.uint64).view(TENSOR_MAP)
+
+    def record(self, launches):
+        return launches
+
+    def new_turns(self):
+        lock = threading.Lock()
+        return SimpleNamespace(take=lambda: lock)
+
+    def release(self):
+        pass

@@ -1,0 +1,70 @@
+// kernels/ptx_hopper.cuh for the CPU. Copies and products finish at once.
+#pragma once
+#include <ptx.cuh>
+
+// As EmulatedDevice.tensor_map writes it.
+struct __align__(64) TensorMap { const u64* base; long long shape[3], box[3], unused[9]; };
+
+struct Barrier { int bytes; u8 arrivals, pending, phase; };
+
+inline void barrier_count(u64* address, int arrivals, int bytes) {
+  Barrier& barrier = *(Barrier*)address;
+  barrier.pending -= arrivals, barrier.bytes += bytes, ++emulator::progress;
+  if (!barrier.pending && !barrier.bytes) barrier.pending = barrier.arrivals, barrier.phase ^= 1;
+}
+
+inline void barrier_init(u64* barrier, u32 arrivals) { *(Barrier*)barrier = {0, (u8)arrivals, (u8)arrivals, 0}; }
+inline void barrier_arrive(u64* barrier) { barrier_count(barrier, 1, 0); }
+inline void barrier_arrive_expecting(u64* barrier, u32 bytes) { barrier_count(barrier, 1, bytes); }
+
+inline void barrier_wait(u64* barrier, u32 parity) {
+  while (((volatile Barrier*)barrier)->phase == parity) emulator::yield();
+}
+
+inline void load_bytes(void* shared, const void* global, u32 bytes, u64* barrier) {
+  emulator::require(((u64)shared | (u64)global | bytes) % 16 == 0, "a misaligned bulk copy");
+  std::memcpy(shared, global, bytes);
+  barrier_count(barrier, 0, -bytes);
+}
+
+inline void load_box(void* shared, const TensorMap* map, int x, int y, int z, u64* barrier) {
+  emulator::require((u64)shared % 128 == 0 && x % 2 == 0, "a misaligned box");
+  const auto [depth, height, width] = map->shape;
+  u64* target = (u64*)shared;
+  for (int k = z; k < z + map->box[0]; ++k)
+    for (int j = y; j < y + map->box[1]; ++j)
+      for (int i = x; i < x + map->box[2]; ++i) {
+        const bool inside = k >= 0 && k < depth && j >= 0 && j < height && i >= 0 && i < width;
+        *target++ = inside ? map->base[(k * height + j) * width + i] : 0;
+      }
+  barrier_count(barrier, 0, (u8*)shared - (u8*)target);
+}
+
+inline u64 describe_operand(const uint4* first, u32 step_along_k, u32 step_per_8_rows) {
+  return shared_address(first) >> 4 | step_along_k << 16 | (u64)step_per_8_rows << 32;
+}
+
+inline void read_operand_row(float (&values)[16], u64 descriptor, int row) {
+  const u32 first = (descriptor & 0x3FFF) + row / 8 * (descriptor >> 32 & 0x3FFF) + row % 8;
+  for (int k = 0; k < 16; ++k)
+    values[k] = half_value(((MatrixRow*)emulator::shared)[first + k / 8 * (descriptor >> 16 & 0x3FFF)].halves[k % 8]);
+}
+
+template <int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], u64 a, u64 b, bool accumulate) {
+  float rows[2][16], column[16];
+  for (int half = 0; half < 2; ++half)
+    read_operand_row(rows[half], a, threadIdx.x / 32 % 4 * 16 + 8 * half + emulator::lane() / 4);
+  for (int i = 0; i < COUNT; ++i) {
+    read_operand_row(column, b, i / 4 * 8 + emulator::lane() % 4 * 2 + i % 2);
+    if (!accumulate) sums[i] = 0;
+    for (int k = 0; k < 16; ++k) sums[i] += rows[i / 2 % 2][k] * column[k];
+  }
+}
+
+template <int> void wgmma_wait() { __syncwarp(); }
+template <int> void release_registers() {}
+template <int> void claim_registers() {}
+template <int COUNT> void pin_registers(float (&)[COUNT]) {}
+inline void fence_async_proxy() {}
+inline void wgmma_begin() {}
+inline void wgmma_commit() {}
