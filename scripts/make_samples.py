@@ -15,6 +15,11 @@ def rounded(values: np.ndarray, dtype: type[np.integer]) -> np.ndarray:
     return np.clip(np.rint(values), 0, np.iinfo(dtype).max).astype(dtype)
 
 
+def counts(points: np.ndarray, size: int) -> np.ndarray:
+    """How many of the (row, column) points fall in each pixel."""
+    return np.histogramdd(points, bins=size, range=[(0, size)] * 2)[0]
+
+
 def coffee(rng: np.random.Generator) -> Pair:
     """A photo with shot and read noise from a Bayer sensor, spread by demosaicing."""
     clean = data.coffee()[8:344, 72:520]
@@ -44,9 +49,9 @@ def cells(rng: np.random.Generator, size: int = 384) -> Pair:
             angles = heading + np.cumsum(rng.normal(0, 0.025, rng.integers(280, 520)))
             steps = 0.25 * np.stack([np.sin(angles), np.cos(angles)], axis=1)
             path = (centre + np.cumsum(steps, axis=0))[130:]  # starts outside the nucleus
-            dye += 0.2 * np.histogram2d(*path.T, bins=size, range=[(0, size)] * 2)[0]
+            dye += 0.2 * counts(path, size)
         vesicles = rng.normal(centre, 45, (35, 2))
-        dye += 6 * np.histogram2d(*vesicles.T, bins=size, range=[(0, size)] * 2)[0]
+        dye += 6 * counts(vesicles, size)
     glow = ndimage.gaussian_filter(dye, 1.3)
     photons = 1 + 39 * glow / glow.max()
     counted = rng.poisson(photons) + rng.normal(0, 0.7, photons.shape)

@@ -1,0 +1,53 @@
+"""What is asked for one file, and what came of it. Plain data, so that it can cross a cluster."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Job:
+    """One input and its output. None stands for standard input or standard output."""
+
+    source: Path | None
+    target: Path | None
+    size: int = 1  # bytes of input: the job's share of the progress bar
+    reference: Path | None = None
+    sheet: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.source or "standard input")
+
+    def about(self, message: str) -> str:
+        """The message, led by the input's name unless it starts with one of the job's files."""
+        named = message.startswith((f"{self.name}: ", f"{self.target}: "))
+        return message if named else f"{self.name}: {message}"
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How every file of a run is read and written."""
+
+    max_pixels: int = 2_000_000_000
+    format: str | None = None  # a suffix with its dot
+    depth: str | None = None
+    jpeg_quality: int | None = None
+
+
+@dataclass(frozen=True)
+class Score:
+    psnr: float
+    ssim: float
+
+
+@dataclass
+class Outcome:
+    job: Job
+    status: Literal["done", "skipped", "failed"]
+    message: str | None = None  # why it was skipped or failed
+    warnings: list[str] = field(default_factory=list)
+    device: str | None = None
+    pixels: int = 0
+    seconds: float = 0.0
+    scores: tuple[Score, Score] | None = None  # of the input and of the result

@@ -1,0 +1,54 @@
+"""Jobs on this machine: a thread a file, so decoding, the devices and encoding all overlap."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from denoise.backends import cpu_count
+from denoise.batch.devices import Devices
+from denoise.batch.job import FileOptions, Job, Outcome
+from denoise.batch.work import Advance, Cancelled, Worker
+from denoise.filters import Filter
+
+_MOST_THREADS = 48
+
+
+def run(
+    jobs: Sequence[Job],
+    filters: Sequence[Filter],
+    device: str,
+    options: FileOptions,
+    advance: Advance,
+    finished: Callable[[Outcome], None],
+    notify: Callable[[str], None],
+) -> None:
+    """Do the jobs, calling `advance`, `finished` and `notify` from the working threads.
+
+    On any exception, KeyboardInterrupt included, files being written are completed and
+    reported, and the others are dropped at their next tile.
+    """
+    stopping = threading.Event()
+
+    def advance_or_stop(job: Job, fraction: float, pixels: int) -> None:
+        if stopping.is_set():
+            raise Cancelled
+        advance(job, fraction, pixels)
+
+    worker = Worker(Devices(filters, device, notify), options, advance_or_stop)
+
+    def process(job: Job) -> None:
+        finished(worker.process(job))
+
+    if len(jobs) == 1 and jobs[0].source is None:
+        process(jobs[0])  # only the main thread can be interrupted while it waits on a pipe
+        return
+    # The codecs release the GIL: a thread for each core, and two more to wait on the device.
+    pool = ThreadPoolExecutor(
+        min(_MOST_THREADS, cpu_count() + 2), thread_name_prefix="denoise-file"
+    )
+    try:
+        for future in as_completed([pool.submit(process, job) for job in jobs]):
+            future.result()
+    finally:
+        stopping.set()
+        pool.shutdown(cancel_futures=True)

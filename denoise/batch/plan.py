@@ -1,0 +1,214 @@
+"""From the paths on a command line to jobs. Whatever could lose a file is refused here."""
+
+import os
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from denoise.batch.job import FileOptions, Job, Outcome
+from denoise.errors import InputError
+from denoise.io import SUFFIXES, check_writable, formats
+
+STREAM = "-"
+
+
+@dataclass
+class Plan:
+    is_batch: bool
+    jobs: list[Job] = field(default_factory=list)
+    settled: list[Outcome] = field(default_factory=list)  # skipped or failed before any work
+
+
+def make_plan(
+    sources: Sequence[str],
+    destination: str,
+    options: FileOptions,
+    *,
+    recursive: bool = False,
+    overwrite: bool = False,
+    reference: Path | None = None,
+    sheet: Path | None = None,
+) -> Plan:
+    """Pair each input with its output, or raise InputError. Changes nothing on disk."""
+    names_folder = destination.endswith(("/", os.sep)) or _is_folder(destination)
+    if len(sources) > 1 or names_folder or _is_folder(sources[0]):
+        if STREAM in (*sources, destination):
+            raise InputError("'-' carries one picture, so it cannot go with a folder")
+        _check_folder(Path(destination), names_folder)
+        plan = _plan_batch([Path(each) for each in sources], Path(destination), options, recursive)
+    else:
+        plan = Plan(is_batch=False, jobs=[_plan_single(sources[0], destination, options)])
+    if reference or sheet:
+        if len(plan.jobs) != 1:
+            raise InputError(f"--compare and --reference take one picture, not {len(plan.jobs)}")
+        if sheet:
+            check_writable(sheet)
+            _check_can_create(sheet)
+        plan.jobs[0] = replace(plan.jobs[0], reference=reference, sheet=sheet)
+    _refuse_shared_outputs(plan.jobs)
+    _refuse_harm_to_inputs(plan.jobs, overwrite)
+    if plan.is_batch and not overwrite:
+        _skip_finished(plan)
+    return plan
+
+
+def first_image(source: Path, recursive: bool) -> Path:
+    """The file itself, or the first that a batch would take from the folder."""
+    jobs = _plan_batch([source], source, FileOptions(), recursive).jobs if source.is_dir() else []
+    return jobs[0].source if jobs and jobs[0].source else source
+
+
+def replaces_its_input(job: Job) -> bool:
+    return bool(job.source and job.target and _identity(job.source) == _identity(job.target))
+
+
+def _is_folder(argument: str) -> bool:
+    return argument != STREAM and Path(argument).is_dir()
+
+
+def _plan_single(source: str, destination: str, options: FileOptions) -> Job:
+    if source != STREAM and not Path(source).exists():
+        raise InputError(f"{source}: there is no such file or folder")
+    target = None if destination == STREAM else Path(destination)
+    if target:
+        if not target.suffix:
+            raise InputError(f"{target}: give it a suffix such as .png, or a final / for a folder")
+        check_writable(target, depth=options.depth)
+        if options.format and formats.by_name(options.format)[0] != formats.by_name(target.name)[0]:
+            raise InputError(f"{target}: the name disagrees with --format {options.format[1:]}")
+        _check_can_create(target)
+    return Job(None if source == STREAM else Path(source), target)
+
+
+def _check_can_create(target: Path) -> None:
+    if not target.parent.is_dir():
+        raise InputError(f"{target}: the folder {target.parent} does not exist")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"{target}: the folder {target.parent} is not writable")
+
+
+def _check_folder(folder: Path, names_folder: bool) -> None:
+    # `denoise *.png` must not take its last picture for the output.
+    if not names_folder and folder.suffix.lower() in SUFFIXES:
+        raise InputError(f"{folder}: a folder or several files need a folder as the output")
+    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: it is a file, and the output must be a folder")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: the folder is not writable")
+
+
+def _plan_batch(sources: list[Path], folder: Path, options: FileOptions, recursive: bool) -> Plan:
+    plan = Plan(is_batch=True)
+    for source in dict.fromkeys(sources):
+        named = not source.is_dir()
+        for path in [source] if named else _walk(source, folder, recursive, plan.settled):
+            try:
+                size = max(1, path.stat().st_size)
+                name = _output_name(path, options.format)
+            except OSError as error:
+                plan.settled.append(_unreadable(path, error))
+            except InputError as error:
+                # Folders hold sidecars, raw files and videos; a file that was named is meant.
+                if named:
+                    plan.settled.append(Outcome(Job(path, None), "failed", f"{path}: {error}"))
+                else:
+                    plan.settled.append(Outcome(Job(path, None), "skipped", str(error)))
+            else:
+                within = Path() if named else path.parent.relative_to(source)
+                plan.jobs.append(Job(path, folder / within / name, size))
+    if not plan.jobs and all(outcome.status == "skipped" for outcome in plan.settled):
+        cause = "".join(f" ({each.job.name}: {each.message})" for each in plan.settled[:1])
+        hint = "" if recursive else "; --recursive also looks in subfolders"
+        raise InputError(f"{', '.join(map(str, sources))}: no images found{cause}{hint}")
+    return plan
+
+
+def _walk(folder: Path, output: Path, recursive: bool, settled: list[Outcome]) -> Iterator[Path]:
+    """The folder's files in order, without hidden ones such as macOS's `._photo.jpg`."""
+    try:
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        folders = {path for path in entries if path.is_dir()}
+    except OSError as error:
+        settled.append(_unreadable(folder, error))
+        return
+    for path in entries:
+        if path not in folders:
+            if path.is_file() or not path.exists():  # a broken link is reported; a pipe would hang
+                yield path
+        elif recursive and _identity(path) != _identity(output):
+            if path.is_symlink():
+                reason = "links to folders are not followed"
+                settled.append(Outcome(Job(path, None), "skipped", reason))
+            else:
+                yield from _walk(path, output, recursive, settled)
+
+
+def _unreadable(path: Path, error: OSError) -> Outcome:
+    return Outcome(Job(path, None), "failed", f"{path}: cannot read: {error.strerror}")
+
+
+def _output_name(source: Path, suffix: str | None) -> str:
+    """The input's name, with a suffix that says how to write it. Raises InputError."""
+    if source.suffix.lower() in SUFFIXES:
+        keeps_name = suffix is None or source.name.lower().endswith(suffix)
+        return source.name if keeps_name else f"{source.stem}{suffix}"
+    with source.open("rb") as stream:
+        content = formats.by_content(stream.read(formats.SIGNATURE_BYTES), source.name)
+    return source.name + (suffix or usual_suffix(content.name))
+
+
+def usual_suffix(format_name: str | None) -> str:
+    """The suffix that a format is written under; PNG's for one that is only read."""
+    named = (each.suffixes.split() for each in formats.FORMATS if each.name == format_name)
+    return (next(named, None) or [".png"])[0]
+
+
+def _identity(path: Path) -> Hashable:
+    """Equal for two names of one file, through links and on disks that ignore case."""
+    try:
+        status = path.stat()
+    except OSError:
+        return _place(path)
+    return status.st_dev, status.st_ino
+
+
+def _place(path: Path) -> str:
+    """Equal for two names that a write would land on, whether or not the file exists yet."""
+    resolved = os.path.realpath(path)
+    return resolved if sys.platform == "linux" else resolved.casefold()
+
+
+def _refuse_shared_outputs(jobs: list[Job]) -> None:
+    writers: dict[str, str] = {}
+    for job in jobs:
+        for writer, path in ((job.name, job.target), ("the comparison sheet", job.sheet)):
+            if path is None:
+                continue
+            place = _place(path)
+            if place in writers:
+                raise InputError(f"{writers[place]} and {writer} would both be written to {path}")
+            writers[place] = writer
+
+
+def _refuse_harm_to_inputs(jobs: list[Job], overwrite: bool) -> None:
+    inputs = {_identity(path) for job in jobs for path in (job.source, job.reference) if path}
+    for job in jobs:
+        if job.sheet and _identity(job.sheet) in inputs:
+            raise InputError(f"{job.sheet}: it is an input; give the sheet another name")
+        if job.target and _identity(job.target) in inputs:
+            if not replaces_its_input(job):
+                raise InputError(f"{job.target}: it is an input, and {job.name} would replace it")
+            if not overwrite:
+                raise InputError(f"{job.target}: it is the input; --overwrite replaces it")
+
+
+def _skip_finished(plan: Plan) -> None:
+    waiting = []
+    for job in plan.jobs:
+        if job.target and job.target.is_file():
+            plan.settled.append(Outcome(job, "skipped", "the output exists (see --overwrite)"))
+        else:
+            waiting.append(job)
+    plan.jobs = waiting

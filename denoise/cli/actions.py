@@ -1,0 +1,100 @@
+"""What the command does once its flags are read."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from denoise import backends, io
+from denoise.batch import local
+from denoise.batch.job import FileOptions, Job, Outcome
+from denoise.batch.plan import STREAM, Plan, first_image, make_plan
+from denoise.batch.work import open_source
+from denoise.cli.messages import printable, tell
+from denoise.cli.progress import ProgressBar
+from denoise.cli.report import Report
+from denoise.errors import InputError
+from denoise.filters import Filter
+from denoise.io.picture import frames
+from denoise.pipeline import Pipeline
+
+
+def file_options(
+    max_pixels: int, suffix: str | None, depth: str | None, jpeg_quality: int | None
+) -> FileOptions:
+    """The options, checked once here rather than failing on every file."""
+    if max_pixels < 1:
+        raise InputError(f"--max-pixels must be 1 or more, not {max_pixels}")
+    if depth not in (None, "8", "16", "32", "half", "float"):
+        raise InputError(f"--depth must be 8, 16, half or float, not {depth!r}")
+    if jpeg_quality not in (None, *range(1, 101)):
+        raise InputError(f"--jpeg-quality must be from 1 to 100, not {jpeg_quality}")
+    if suffix is not None:
+        if not re.fullmatch(r"\.?(ome\.)?\w+", suffix, re.IGNORECASE):
+            raise InputError(f"--format takes a suffix such as png or ome.tif, not {suffix!r}")
+        suffix = "." + suffix.removeprefix(".").lower()
+        io.check_writable(suffix, depth=depth)
+    return FileOptions(max_pixels, suffix, depth, jpeg_quality)
+
+
+def plan(paths: list[str], options: FileOptions, **choices: Any) -> Plan:
+    if len(paths) < 2:
+        raise InputError("give an input and an output, as in: denoise noisy.png clean.png")
+    if "" in paths:  # an unset shell variable, which Path would take for the current folder
+        raise InputError("a path is empty")
+    *sources, destination = paths
+    if STREAM in sources and sys.stdin.isatty():
+        raise InputError("standard input is a terminal; pipe a picture in, or name a file")
+    if destination == STREAM and sys.stdout.isatty():
+        raise InputError("standard output is a terminal; redirect it, or name a file")
+    return make_plan(sources, destination, options, **choices)
+
+
+def carry_out(
+    plan: Plan,
+    chain: list[Filter],
+    device: str,
+    options: FileOptions,
+    scheduler: str | None,
+    as_json: bool,
+) -> int:
+    """Do the plan's jobs, and return the exit status."""
+    for name in device.split(","):
+        backends.check_name(name.strip())
+    report = Report(as_json=as_json, stdout_is_taken=any(job.target is None for job in plan.jobs))
+    report.add_settled(plan.settled)
+    bar = ProgressBar(plan.jobs)
+
+    def finished(outcome: Outcome) -> None:
+        report.add(outcome)
+        bar.finish(outcome.job, outcome.pixels)
+
+    try:
+        with bar:
+            if scheduler:
+                from denoise.batch import cluster
+
+                cluster.run(plan.jobs, chain, device, options, scheduler, finished)
+            else:
+                local.run(plan.jobs, chain, device, options, bar.advance, finished, tell)
+    except SystemExit:
+        report.summarise(prefix="stopped: ")
+        raise
+    if plan.is_batch:
+        report.summarise()
+    return int(report.any_failed)
+
+
+def explain(
+    paths: list[str], chain: list[Filter], device: str, options: FileOptions, recursive: bool
+) -> str:
+    """The pipeline's plan for one plane of the first input."""
+    if not paths:
+        raise InputError("--explain needs a picture to plan for")
+    job = Job(None if paths[0] == STREAM else first_image(Path(paths[0]), recursive), None)
+    picture = io.read(open_source(job.source), max_pixels=options.max_pixels, name=job.name)
+    planes = frames(picture)
+    pipeline = Pipeline(chain, device=backends.resolve(device)[0])
+    steps = pipeline.explain(planes.shape[1:], planes.dtype, channels=picture.channels)
+    count = f", {picture.plane_count} planes" if picture.plane_count > 1 else ""
+    return f"input: {printable(job.name)}{count}\n{steps}"

@@ -1,0 +1,160 @@
+"""The command's flags. NumPy and all else load only once there is work, to keep `--help` quick."""
+
+import signal
+import warnings
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from types import FrameType
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from denoise import __version__, filters
+from denoise.batch.job import FileOptions
+from denoise.cli.messages import tell
+from denoise.errors import DenoiseError, InputError
+
+REFUSED = 2  # the exit status when nothing was tried, as for a mistyped flag
+
+# Plain help prints brackets as they are, and saves the 0.2 s that rich's formatter takes to load.
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _filter_list() -> str:
+    lines = [f"  {form}\n      {purpose}" for form, purpose in filters.summary()]
+    return "\n".join(["\b", "Filters:", *lines])  # "\b" keeps a paragraph's line breaks
+
+
+@app.command(
+    no_args_is_help=True,
+    epilog=_filter_list(),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+def denoise(
+    paths: Annotated[list[str] | None, Argument(metavar="INPUT... OUTPUT", hidden=True)] = None,
+    quality: Annotated[
+        str | None, Option(metavar="fast|balanced|best", help="The network. [default: balanced]")
+    ] = None,
+    strength: Annotated[
+        float | None,
+        Option(metavar="0..2", help="0 is the input, below 1 keeps grain, above 1 smooths more."),
+    ] = None,
+    sigma: Annotated[
+        float | None, Option(metavar="N", help="The noise level if known, in the file's own units.")
+    ] = None,
+    steps: Annotated[
+        list[str] | None,
+        Option(
+            "--filter",
+            metavar="NAME[:key=value,...]",
+            help="A step of the pipeline; repeat it for more. [default: neural]",
+        ),
+    ] = None,
+    weights: Annotated[
+        Path | None, Option(metavar="FILE", help="A network that you trained, as safetensors.")
+    ] = None,
+    device: Annotated[
+        str, Option(metavar="auto|cpu|cuda[:N]", help="Several, with commas, share a folder.")
+    ] = "auto",
+    recursive: Annotated[
+        bool, Option("--recursive", "-r", help="Go into subfolders, and mirror them.")
+    ] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace outputs that exist in a folder, or an input.")
+    ] = False,
+    suffix: Annotated[
+        str | None,
+        Option("--format", metavar="SUFFIX", help="Write png, tif, jpg... to a folder or to -."),
+    ] = None,
+    depth: Annotated[
+        str | None, Option(metavar="8|16|half|float", help="Sample type. [default: the input's]")
+    ] = None,
+    jpeg_quality: Annotated[
+        int | None,
+        Option(metavar="1..100", help="JPEG quality. [default: no coarser than the input]"),
+    ] = None,
+    max_pixels: Annotated[
+        int, Option(metavar="N", help="Refuse a file with more pixels, over all its planes.")
+    ] = FileOptions.max_pixels,
+    compare: Annotated[
+        Path | None,
+        Option(metavar="SHEET", help="Also write before, after and what was removed, with crops."),
+    ] = None,
+    reference: Annotated[
+        Path | None, Option(metavar="CLEAN", help="Print PSNR and SSIM against this picture.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the files over this Dask cluster.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each file.")] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Print the plan for the first input, and run nothing.")
+    ] = False,
+    info: Annotated[
+        bool, Option("--info", help="List the devices and the kernels that each gets.")
+    ] = False,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Remove the noise from pictures, and keep everything else.
+
+    \b
+      denoise noisy.png clean.png
+      denoise shots/ clean/ --quality best
+      denoise a.tif b.tif clean/ --filter median:size=3 --filter neural
+      denoise - - --format jpg <noisy.png >clean.jpg
+    """
+    if version or info:
+        print(f"denoise {__version__}")
+        if info:
+            from denoise import backends
+
+            print(*backends.describe(), sep="\n")
+        return
+
+    from denoise.cli import actions
+
+    settings = {"quality": quality, "strength": strength, "sigma": sigma}
+    chain = _chain(steps or ["neural"], settings | {"weights": weights and weights.absolute()})
+    options = actions.file_options(max_pixels, suffix, depth, jpeg_quality)
+    if explain:
+        print(actions.explain(paths or [], chain, device, options, recursive))
+        return
+    plan = actions.plan(
+        paths or [],
+        options,
+        recursive=recursive,
+        overwrite=overwrite,
+        reference=reference,
+        sheet=compare,
+    )
+    raise typer.Exit(actions.carry_out(plan, chain, device, options, scheduler, as_json))
+
+
+def _chain(steps: list[str], flags: dict[str, Any]) -> list[filters.Filter]:
+    """The filters, with the flags for defaults. A flag that would be ignored is refused."""
+    chain = [filters.parse(step, **flags) for step in steps]
+    keys = {key.name for step in chain for key in fields(step)}  # type: ignore[arg-type]
+    for flag, value in flags.items():
+        if value is not None and flag not in keys:
+            raise InputError(f"--{flag} has no effect on {', '.join(steps)}")
+    return chain
+
+
+def _stop(number: int, _frame: FrameType | None) -> None:
+    signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+    raise SystemExit(128 + number)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command and exit with its status."""
+    for number in signal.SIGINT, signal.SIGTERM:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as a shell sets it for a background job
+            signal.signal(number, _stop)
+    warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+    try:
+        app(arguments, prog_name="denoise")
+    except DenoiseError as error:
+        tell(f"error: {error}")
+        raise SystemExit(REFUSED) from None

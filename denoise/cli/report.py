@@ -1,0 +1,96 @@
+"""What the user hears of each file, and of the run."""
+
+import json
+import math
+import sys
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from denoise.batch.job import Outcome, Score
+from denoise.cli.messages import tell
+
+
+class Report:
+    """Takes outcomes from any thread."""
+
+    def __init__(self, *, as_json: bool, stdout_is_taken: bool) -> None:
+        self._as_json, self._stdout_is_taken = as_json, stdout_is_taken
+        self._counts: Counter[str] = Counter()
+        self._pixels = 0
+        self._started = time.perf_counter()
+        self._lock = threading.Lock()
+
+    @property
+    def any_failed(self) -> bool:
+        return self._counts["failed"] > 0
+
+    def add_settled(self, outcomes: Sequence[Outcome]) -> None:
+        """Outcomes known before the work. Skipped files get one line for each reason."""
+        skipped = defaultdict(list)
+        for outcome in outcomes:
+            self.add(outcome)
+            if outcome.status == "skipped":
+                skipped[outcome.message].append(outcome.job.name)
+        for reason, (first, *others) in skipped.items():
+            tell(f"skipped {first}{f' and {len(others)} more' if others else ''}: {reason}")
+
+    def add(self, outcome: Outcome) -> None:
+        with self._lock:
+            self._counts[outcome.status] += 1
+            if outcome.status == "failed":
+                tell(f"error: {outcome.message}")
+            elif outcome.status == "done":
+                self._pixels += outcome.pixels
+                for warning in outcome.warnings:
+                    tell(f"warning: {outcome.job.about(warning)}")
+            if self._as_json:
+                self._print(json.dumps(_record(outcome), allow_nan=False))
+            elif outcome.scores:
+                before, after = outcome.scores
+                self._print(f"PSNR {after.psnr:.2f} dB (input {before.psnr:.2f} dB)")
+                self._print(f"SSIM {after.ssim:.4f} (input {before.ssim:.4f})")
+
+    def summarise(self, prefix: str = "") -> None:
+        seconds = time.perf_counter() - self._started
+        done, skipped, failed = (self._counts[each] for each in ("done", "skipped", "failed"))
+        rate = f" ({self._pixels / 1e6 / seconds:.1f} MP/s)" if done else ""
+        tell(f"{prefix}{done} done, {skipped} skipped, {failed} failed in {seconds:.1f} s{rate}")
+
+    def _print(self, line: str) -> None:
+        print(line, file=sys.stderr if self._stdout_is_taken else sys.stdout, flush=True)
+
+
+def _record(outcome: Outcome) -> dict[str, Any]:
+    job = outcome.job
+    has_output = job.target is not None or outcome.status == "done"
+    record = {
+        "input": _argument(job.source),
+        "output": _argument(job.target) if has_output else None,
+        "status": outcome.status,
+        "message": outcome.message,
+        "warnings": outcome.warnings,
+        "device": outcome.device,
+        "pixels": outcome.pixels,
+        "seconds": round(outcome.seconds, 3),
+    }
+    if outcome.scores:
+        before, after = outcome.scores
+        record |= _numbers(after, "") | _numbers(before, "input_")
+    return record
+
+
+def _argument(path: Path | None) -> str:
+    return "-" if path is None else str(path)
+
+
+def _numbers(score: Score, prefix: str) -> dict[str, Any]:
+    """JSON has no infinity, which is the PSNR of equal pictures, and no NaN."""
+    return {
+        prefix + name: round(value, 4) if math.isfinite(value) else None
+        for name, value in asdict(score).items()
+    }
