@@ -1,0 +1,76 @@
+"""A real cluster of two worker processes, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli_support import COMMAND, Result, noisy, posix_only, run, save, tree
+
+from denoise import denoise
+from denoise.batch import cluster
+
+distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as workers,
+        distributed.Client(workers) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_persisted_array_is_denoised_on_the_workers(client, sparse):
+    import dask.array as da
+
+    pixels = noisy((3000, 16), np.uint16)
+    if sparse:
+        pixels[:1570] = pixels[1620:] = 0
+    lazy = denoise(da.from_array(pixels, chunks=700).persist(), "fast", device="cpu")
+    expected = denoise(pixels, "fast", device="cpu")
+    np.testing.assert_allclose(lazy.compute().astype(float), expected, atol=1, rtol=0)
+
+
+@posix_only
+def test_a_folder_survives_a_worker_killed_midway(client):
+    for index in range(16):
+        save(f"shots/{index}.png", noisy((128, 128, 3), seed=index))
+    Path("shots/bad.png").write_text("not a picture")
+    victim = min(client.run(os.getpid).values())
+    command = [*COMMAND, "shots", "clean", "--json", "--scheduler", client.scheduler.address]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        lines = [process.stdout.readline() for _ in range(3)]
+        os.kill(victim, signal.SIGKILL)
+        assert len(tree("clean")) < 16
+        lines += process.stdout
+    records = Result(process.returncode, "".join(lines), "").records
+    assert process.returncode == 1
+    assert records.pop("bad.png")["status"] == "failed"
+    assert [record["status"] for record in records.values()] == ["done"] * 16
+    run("shots", "local")
+    assert {name: data for name, data in tree("clean").items() if name[0] != "."} == tree("local")
+
+
+def test_an_unreachable_scheduler_is_one_line(monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as silent:  # ours, and not listening
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        assert "cannot reach" in run(save("a.png"), "clean/", "--scheduler", address).only_error()
+
+
+def test_a_cluster_does_not_work_in_place(client):
+    result = run(save("a.png"), ".", "--overwrite", "--scheduler", client.scheduler.address)
+    assert "cannot replace its inputs" in result.only_error()
