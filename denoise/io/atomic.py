@@ -4,11 +4,12 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from denoise.errors import DenoiseError
 
-_OPEN_FILES = "/proc/self/fd"
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 class FileError(DenoiseError, OSError):
@@ -27,13 +28,14 @@ def atomic_writer(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     A replaced file keeps its permissions, and a symbolic link keeps pointing at the new content.
     """
+    target = Path(path)
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
+        if target.exists() and not target.is_file():
             # Renaming over a pipe or a device would destroy it.
-            with open(path, "wb") as stream:
+            with target.open("wb") as stream:
                 yield stream
         else:
-            with _replacing(os.path.realpath(path)) as replacement:
+            with _replacing(Path(os.path.realpath(target))) as replacement:
                 yield replacement
     except FileError:
         raise
@@ -42,44 +44,42 @@ def atomic_writer(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _replacing(target: str) -> Iterator[BinaryIO]:
-    folder = os.path.dirname(target)
+def _replacing(target: Path) -> Iterator[BinaryIO]:
     # Not built from the target's name, which may already be as long as a name can be.
-    temporary = os.path.join(folder, f".denoise-{os.urandom(8).hex()}.tmp")
+    temporary = target.with_name(f".denoise-{os.urandom(8).hex()}.tmp")
     try:
-        unnamed = _open_unnamed(folder)
-        with unnamed or open(temporary, "x+b") as stream:
+        unnamed = _open_unnamed(target.parent)
+        with unnamed or temporary.open("x+b") as stream:
             yield stream
             stream.flush()
-            replaces = os.path.exists(target)
+            replaces = target.exists()
             if replaces:
                 os.fsync(stream.fileno())  # a power cut must not take both old and new
             if unnamed:
                 _link(stream.fileno(), temporary)
         if replaces:
             with suppress(OSError):  # FAT and some network shares have no modes
-                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
-        os.replace(temporary, target)
+                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+        temporary.replace(target)
     except BaseException:
         with suppress(OSError):
-            os.unlink(temporary)
+            temporary.unlink()
         raise
 
 
-def _open_unnamed(folder: str) -> BinaryIO | None:
+def _open_unnamed(folder: Path) -> BinaryIO | None:
     """A file that the kernel deletes if the process is killed, where the system has such."""
-    if not hasattr(os, "O_TMPFILE") or not os.path.isdir(_OPEN_FILES):
+    if not hasattr(os, "O_TMPFILE") or not _OPEN_FILES.is_dir():
         return None
     try:
-        # Opened by an opener so that the stream has a name, which tifffile wants.
-        return open(
-            folder, "r+b", opener=lambda *_: os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
-        )
+        descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
     except OSError:
         return None
+    # Through an opener, so that the stream's name is a string, which tifffile insists on.
+    return open(str(folder), "r+b", opener=lambda *_: descriptor)
 
 
-def _link(descriptor: int, path: str) -> None:
+def _link(descriptor: int, path: Path) -> None:
     # Only with a directory descriptor does Python call linkat, which can follow /proc's link.
     open_files = os.open(_OPEN_FILES, os.O_RDONLY)
     try:

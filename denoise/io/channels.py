@@ -11,9 +11,9 @@ from denoise.io.picture import Array, Picture
 from denoise.io.samples import convert, full_scale
 
 
-def fit_channels(picture: Picture, format: Format, request: Request) -> Picture:
+def fit_channels(picture: Picture, file_format: Format, request: Request) -> Picture:
     """The picture, already in the format's sample type, in one of the format's layouts."""
-    layouts = format.layouts.split()
+    layouts = file_format.layouts.split()
     if request.suffix == ".ppm":
         layouts = ["RGB"]
     if not layouts or picture.layout in layouts:
@@ -23,7 +23,9 @@ def fit_channels(picture: Picture, format: Format, request: Request) -> Picture:
 
     colours = layout.rstrip("AP-")
     if colours not in ("L", "RGB", "CMYK"):
-        raise InputError(f"{format.name} cannot hold {len(layout)} separate channels; use TIFF")
+        raise InputError(
+            f"{file_format.name} cannot hold {len(layout)} separate channels; use TIFF"
+        )
     colour, alpha, kind = pixels[..., : len(colours)], None, ""
     for index, letter in enumerate(layout[len(colours) :], len(colours)):
         if letter in "AP" and alpha is None:
@@ -35,16 +37,18 @@ def fit_channels(picture: Picture, format: Format, request: Request) -> Picture:
     if alpha is not None and kind != wanted:
         colour = _change_alpha(colour, alpha, kind, wanted, paper=colours == "CMYK")
         if not wanted and alpha.min() < full_scale(alpha.dtype):
-            request.changed.append(f"{format.name} cannot hold alpha: flattened onto white")
+            request.changed.append(f"{file_format.name} cannot hold alpha: flattened onto white")
         elif wanted:
             change = "premultiplied by" if wanted == "P" else "divided by"
-            request.changed.append(f"colours were {change} alpha, as {format.name} defines them")
+            request.changed.append(
+                f"colours were {change} alpha, as {file_format.name} defines them"
+            )
         alpha, kind = (alpha, wanted) if wanted else (None, "")
 
     if colours + kind not in layouts:
         if colours == "CMYK":
             colour = _inks_to_rgb(colour, metadata.icc)
-            request.changed.append(f"{format.name} cannot hold CMYK: converted to sRGB")
+            request.changed.append(f"{file_format.name} cannot hold CMYK: converted to sRGB")
         else:
             colour = colour.repeat(3, axis=-1)
             if metadata.icc:

@@ -10,6 +10,8 @@ import numpy as np
 
 ASCII, SHORT, LONG, RATIONAL, UNDEFINED, IFD, LONG8, IFD8 = 2, 3, 4, 5, 7, 13, 16, 18
 EXIF, GPS, INTEROPERABILITY = 34665, 34853, 40965
+# Added to the code of a tag that comes a second time, as descriptions do.
+REPEATED = 1 << 16
 POINTERS = (EXIF, GPS, INTEROPERABILITY)
 
 # By type: the bytes in a number, and the numbers in a value.
@@ -24,18 +26,18 @@ _SIZES = {
 
 @dataclass(frozen=True)
 class Tag:
-    type: int
+    kind: int
     data: bytes  # little-endian
     position: int = 0  # of its entry, in the stream that it was read from
 
     @property
     def count(self) -> int:
-        size, numbers = _SIZES[self.type]
+        size, numbers = _SIZES[self.kind]
         return len(self.data) // (size * numbers)
 
     @property
     def numbers(self) -> list[int]:
-        return [int(each) for each in np.frombuffer(self.data, f"<u{_SIZES[self.type][0]}")]
+        return [int(each) for each in np.frombuffer(self.data, f"<u{_SIZES[self.kind][0]}")]
 
 
 Directory = dict[int, "Tag | Directory"]
@@ -60,11 +62,11 @@ class Dialect:
     def entry(self) -> struct.Struct:
         return struct.Struct(self.order + ("HHQ8s" if self.big else "HHI4s"))
 
-    def swap(self, type: int, data: bytes) -> bytes:
+    def swap(self, kind: int, data: bytes) -> bytes:
         """From little-endian to this byte order, or back."""
         if self.order == "<":
             return data
-        return np.frombuffer(data, f"u{_SIZES[type][0]}").byteswap().tobytes()
+        return np.frombuffer(data, f"u{_SIZES[kind][0]}").byteswap().tobytes()
 
 
 class Reader:
@@ -73,6 +75,7 @@ class Reader:
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         self._size = stream.seek(0, io.SEEK_END)
+        self.damaged = False  # whether a tag or an EXIF directory had to be left out
         start = self._bytes(0, 4)
         if start[:2] not in (b"II", b"MM"):
             raise ValueError("no TIFF header")
@@ -88,44 +91,57 @@ class Reader:
         entries = dialect.entry.iter_unpack(self._bytes(start, count * dialect.entry.size))
         directory: Directory = {}
         total = 0
-        for index, (code, type, values, data) in enumerate(entries):
-            if code in skip or code in directory or type not in _SIZES:
+        for index, (code, kind, values, data) in enumerate(entries):
+            self.damaged |= kind not in _SIZES
+            if code in skip or kind not in _SIZES:
                 continue
-            size = values * _SIZES[type][0] * _SIZES[type][1]
+            size = values * _SIZES[kind][0] * _SIZES[kind][1]
             total += size
             if total > 2 * self._size:
                 raise ValueError("its tags claim more bytes than the file has")
             if size > len(data):
                 data = self._bytes(dialect.offset.unpack(data)[0], size)
-            tag = Tag(type, dialect.swap(type, data[:size]), start + index * dialect.entry.size)
+            tag = Tag(kind, dialect.swap(kind, data[:size]), start + index * dialect.entry.size)
             if code not in POINTERS:
-                directory[code] = tag
-            elif depth < 2 and any(tag.numbers):
-                directory[code] = self.directory(tag.numbers[0], depth=depth + 1)
+                directory[code + REPEATED * (code in directory)] = tag
+            elif depth < 2 and any(tag.numbers) and code not in directory:
+                try:
+                    directory[code] = self.directory(tag.numbers[0], depth=depth + 1)
+                except ValueError:  # editors often copy the pointer without its directory
+                    self.damaged = True
         return directory
+
+    def chain(self) -> dict[int, int]:
+        """Each page's offset, and the position of its link to the next page."""
+        dialect, links, offset = self.dialect, {}, self.first
+        while offset and offset not in links:
+            (count,) = dialect.count.unpack(self._bytes(offset, dialect.count.size))
+            link = links[offset] = offset + dialect.count.size + count * dialect.entry.size
+            (offset,) = dialect.offset.unpack(self._bytes(link, dialect.offset.size))
+        return links
 
     def _bytes(self, offset: int, size: int) -> bytes:
         if offset + size > self._size:
-            raise ValueError("a tag lies beyond the end of the file")
+            raise ValueError("it is cut short")
         self._stream.seek(offset)
         return self._stream.read(size)
 
 
-def serialize(directory: Directory, offset: int, dialect: Dialect) -> bytes:
+def serialize(directory: Directory, offset: int, dialect: Dialect, following: int = 0) -> bytes:
     """A directory and its values, to be stored at the even position `offset`."""
     word = dialect.offset
     table = dialect.count.pack(len(directory))
     start = offset + len(table) + len(directory) * dialect.entry.size + word.size
     values = b""
-    for code, tag in sorted(directory.items()):
+    for code, tag in sorted(directory.items(), key=lambda item: (item[0] % REPEATED, item[0])):
         position = start + len(values)
         if isinstance(tag, Tag):
-            type, count, data = tag.type, tag.count, dialect.swap(tag.type, tag.data)
+            kind, count, data = tag.kind, tag.count, dialect.swap(tag.kind, tag.data)
             if len(data) > word.size:
                 values += data + bytes(len(data) % 2)
                 data = word.pack(position)
         else:
-            type, count, data = IFD8 if dialect.big else LONG, 1, word.pack(position)
+            kind, count, data = IFD8 if dialect.big else LONG, 1, word.pack(position)
             values += serialize(tag, position, dialect)
-        table += dialect.entry.pack(code, type, count, data)
-    return table + word.pack(0) + values
+        table += dialect.entry.pack(code % REPEATED, kind, count, data)
+    return table + word.pack(following) + values

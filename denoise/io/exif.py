@@ -3,20 +3,26 @@
 import io
 import re
 import struct
+from dataclasses import replace
 from fractions import Fraction
 
 from denoise.io.directories import RATIONAL, SHORT, Dialect, Directory, Reader, Tag, serialize
+from denoise.io.metadata import Metadata
 
 PREFIX = b"Exif\0\0"
 ORIENTATION, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = 274, 282, 283, 296
 _UNITS_PER_INCH = {2: 1.0, 3: 2.54}
+_XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation(?:\s*=\s*["']|>\s*))[2-8]""")
 _DAMAGED = (ValueError, struct.error)
 
 
-def parse(block: bytes) -> Directory:
-    """The main directory. Raises ValueError."""
-    reader = Reader(io.BytesIO(block))
-    return reader.directory(reader.first)
+def parse(block: bytes) -> tuple[Directory, bool]:
+    """What can be read of the main directory, and whether that is all of it."""
+    try:
+        reader = Reader(io.BytesIO(block))
+        return reader.directory(reader.first), not reader.damaged
+    except _DAMAGED:
+        return dict(_look_up(block, ORIENTATION)), False
 
 
 def build(directory: Directory, order: str = "<") -> bytes:
@@ -59,9 +65,10 @@ def with_orientation(block: bytes | None, value: int) -> bytes | None:
     return block[: tag.position] + entry + block[tag.position + len(entry) :]
 
 
-def upright_xmp(xmp: bytes) -> bytes:
-    """XMP's copy of the orientation, reset."""
-    return re.sub(rb"""(tiff:Orientation(?:\s*=\s*["']|>\s*))[2-8]""", rb"\g<1>1", xmp)
+def made_upright(metadata: Metadata) -> Metadata:
+    """Metadata for pixels that have been turned, with the orientation reset wherever it stands."""
+    xmp = metadata.xmp and _XMP_ORIENTATION.sub(rb"\g<1>1", metadata.xmp)
+    return replace(metadata, exif=with_orientation(metadata.exif, 1), xmp=xmp)
 
 
 def dpi(block: bytes | None) -> tuple[float, float] | None:

@@ -15,37 +15,48 @@ from denoise.io.profiles import restate_colour
 from denoise.io.samples import fit_samples
 
 
-def check_shape(picture: Picture, format: Format) -> None:
+def check_shape(picture: Picture, file_format: Format) -> None:
     """Refuse a picture of which the format would lose planes."""
     planes = int(np.prod(picture.pixels.shape[: picture.axes.rindex("Y")]))
     is_animation = len(picture.metadata.durations or ()) == planes
-    if planes > 1 and not (format.stacks or (format.animations and is_animation)):
+    if planes > 1 and not (file_format.stacks or (file_format.animations and is_animation)):
         what, choices = ("frames", "PNG, WebP or TIFF") if is_animation else ("planes", "TIFF")
-        raise InputError(f"{format.name} cannot hold the image's {planes} {what}; use {choices}")
-    if picture.others and not format.several_images:
+        raise InputError(
+            f"{file_format.name} cannot hold the image's {planes} {what}; use {choices}"
+        )
+    if picture.others and not file_format.several_images:
         count = len(picture.others) + 1
-        raise InputError(f"{format.name} cannot hold the file's {count} images; use TIFF")
-    if max(plane_size(picture)) > format.max_side:
-        raise InputError(f"{format.name} cannot hold a side over {format.max_side:,} pixels")
+        raise InputError(f"{file_format.name} cannot hold the file's {count} images; use TIFF")
+    if max(plane_size(picture)) > file_format.max_side:
+        raise InputError(
+            f"{file_format.name} cannot hold a side over {file_format.max_side:,} pixels"
+        )
 
 
-def fit(picture: Picture, format: Format, request: Request) -> Picture:
+def fit(picture: Picture, file_format: Format, request: Request) -> Picture:
     """A picture that the format's encoder can write as it is. Losses are noted in `request`."""
-    check_shape(picture, format)
+    check_shape(picture, file_format)
     fitted = []
     for image in picture, *picture.others:
-        image = fit_samples(replace(image, others=[]), format, request)
-        image = fit_channels(image, format, request)
-        if format.upright:
+        if file_format.name == "OpenEXR" and _is_for_display(image):
+            request.changed.append("the samples were not made linear, as EXR programs expect")
+        image = fit_samples(replace(image, others=[]), file_format, request)
+        image = fit_channels(image, file_format, request)
+        if file_format.upright:
             image = _upright(image)
-        fitted.append(replace(image, metadata=_fit_metadata(image, format, request)))
+        fitted.append(replace(image, metadata=_fit_metadata(image, file_format, request)))
     return replace(fitted[0], others=fitted[1:])
+
+
+def _is_for_display(picture: Picture) -> bool:
+    is_integer_colour = picture.stored.kind == "u" and picture.layout.startswith("RGB")
+    return is_integer_colour and picture.metadata.gamma != 1
 
 
 def _upright(picture: Picture) -> Picture:
     metadata = picture.metadata
     orientation = exif.orientation(metadata.exif)
-    if orientation == 1 or metadata.exif is None:
+    if orientation == 1:
         return picture
     rows = picture.axes.rindex("Y")
     pixels, dpi = picture.pixels, metadata.dpi
@@ -55,30 +66,34 @@ def _upright(picture: Picture) -> Picture:
         pixels = np.flip(pixels, rows + 1)
     if orientation in (3, 4, 7, 8):
         pixels = np.flip(pixels, rows)
-    metadata = replace(
-        metadata,
-        exif=exif.with_orientation(metadata.exif, 1),
-        xmp=metadata.xmp and exif.upright_xmp(metadata.xmp),
-        dpi=dpi,
-    )
+    metadata = replace(exif.made_upright(metadata), dpi=dpi)
     return replace(picture, pixels=np.ascontiguousarray(pixels), metadata=metadata)
 
 
-def _fit_metadata(picture: Picture, format: Format, request: Request) -> Metadata:
-    keeps = format.keeps.split()
-    metadata = restate_colour(picture.metadata, keeps, gray=picture.layout[0] == "L")
-    if metadata.dpi and "dpi" not in keeps and "exif" in keeps:
-        if (with_dpi := exif.with_dpi(metadata.exif, metadata.dpi)) is not None:
-            metadata = replace(metadata, exif=with_dpi, dpi=None)
+def _fit_metadata(picture: Picture, file_format: Format, request: Request) -> Metadata:
+    keeps = file_format.keeps.split()
+    metadata = picture.metadata
+    if file_format.name == "OpenEXR":
+        if metadata.gamma == 1:
+            metadata = replace(metadata, gamma=None)
+    elif metadata.format == "OpenEXR" and "icc" in keeps:
+        metadata = replace(metadata, gamma=1.0)  # linear light, which EXR has no need to say
+    metadata = restate_colour(metadata, keeps, gray=picture.layout[0] == "L")
+    needs_exif = "dpi" not in keeps and "exif" in keeps
+    if needs_exif and metadata.dpi and (block := exif.with_dpi(metadata.exif, metadata.dpi)):
+        metadata = replace(metadata, exif=block, dpi=None)
     dropped: dict[str, Any] = {}
     for name, label in LABELS.items():
         if getattr(metadata, name) and name not in keeps:
             request.lost.append(label)
             dropped[name] = [] if name == "text" else None
-    if metadata.durations and not format.animations:
+    if metadata.durations and not file_format.animations:
         request.lost.append("the frame timings")
-    if metadata.format != format.name:
+    if metadata.format != file_format.name:
         request.lost.extend(metadata.native)
-        dropped |= {"native": {}, "coding": {"lossy": metadata.coding.get("lossy", False)}}
+        coding = {"lossy": metadata.coding.get("lossy", False)}
+        if metadata.coding.get("bits") in (10, 12):
+            coding["bits"] = metadata.coding["bits"]
+        dropped |= {"native": {}, "coding": coding}
     request.lost.extend(metadata.unread)
     return replace(metadata, **dropped)

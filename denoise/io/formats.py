@@ -2,9 +2,9 @@
 
 import importlib
 import importlib.util
-import os
 import re
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import BinaryIO, Protocol, cast
 
 from denoise.errors import InputError
@@ -92,21 +92,23 @@ FORMATS = (
     Format("HEIC", "heic", ".heic .heif .hif", rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", _INTEGERS,
            "RGB RGBA", "icc exif xmp cicp", package="pillow_heif"),
     Format("JPEG XL", "jxl", ".jxl", rb"\xff\x0a|\0\0\0\x0cJXL ", "uint8 uint16 float16 float32",
-           _USUAL, "exif xmp cicp", package="imagecodecs"),
+           _USUAL, "icc exif xmp cicp", package="imagecodecs"),
     Format("BMP", "bmp", ".bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0", "uint8", "L RGB RGBA", "icc dpi"),
     Format("PNM", "pnm", ".pnm .pgm .ppm", rb"P[1-6]\s", _INTEGERS, "L RGB", "text"),
     Format("NumPy", "npy", ".npy", rb"\x93NUMPY", stacks=True),
     Format("OpenEXR", "exr", ".exr", rb"v/1\x01", "float16 float32", "L LP RGB RGBP",
-           "chromaticities text", several_images=True, package="OpenEXR"),
+           "chromaticities text", package="OpenEXR"),
     Format("FITS", "fits", ".fits .fit .fts", rb"SIMPLE  =",
-           "uint8 int8 uint16 int16 uint32 int32 uint64 int64 float32 float64", "L RGB -", "text",
+           "uint8 int8 uint16 int16 uint32 int32 uint64 int64 float32 float64", "L RGB",
            stacks=True, several_images=True, package="astropy"),
     # Read only: 256 colours would put back as banding what was taken out as noise.
     Format("GIF", "gif", "", rb"GIF8[79]a"),
 )
 # fmt: on
 
-_BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
+_BY_SUFFIX = {
+    suffix: file_format for file_format in FORMATS for suffix in file_format.suffixes.split()
+}
 
 SUFFIXES = frozenset(_BY_SUFFIX)
 """Lower-case suffixes, with the dot, of the formats that are both read and written."""
@@ -127,7 +129,7 @@ def by_content(start: bytes, name: str) -> Format:
         raise InputError("the file is empty")
     found = next((each for each in FORMATS if re.match(each.signature, start, re.DOTALL)), None)
     # Most raw files are TIFFs whose first page is a preview.
-    named_raw = re.fullmatch(_RAW_SUFFIX, os.path.splitext(name)[1].lower())
+    named_raw = re.fullmatch(_RAW_SUFFIX, PurePath(name).suffix.lower())
     if re.match(_RAW_SIGNATURE, start, re.DOTALL) or (
         named_raw and (found is None or found.name == "TIFF")
     ):
@@ -139,7 +141,7 @@ def by_content(start: bytes, name: str) -> Format:
 
 def by_name(name: str) -> tuple[Format, str]:
     """The format and the suffix that a file name, a suffix or a word such as "png" asks for."""
-    base = os.path.basename(name).lower()
+    base = PurePath(name).name.lower()
     suffix = "." + base.rpartition(".")[2]
     if suffix not in _BY_SUFFIX:
         choices = ", ".join(each.suffixes.split()[0] for each in FORMATS if each.suffixes)

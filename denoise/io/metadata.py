@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+_INCH = 0.0254
+
 # Fields that cross from one format to another, and what a warning calls each.
 LABELS = {
     "icc": "the ICC profile",
@@ -42,3 +44,17 @@ class Metadata:
     coding: dict[str, Any] = field(default_factory=dict)
     # What the file held that no writer can put back.
     unread: list[str] = field(default_factory=list)
+
+
+def from_per_metre(x: int, y: int) -> tuple[float, float] | None:
+    """DPI from pixels a metre. 300 DPI is stored as 11811, and should come back as 300."""
+
+    def per_inch(value: int) -> float:
+        whole = round(value * _INCH)
+        return whole if round(whole / _INCH) == value else value * _INCH
+
+    return (per_inch(x), per_inch(y)) if x and y else None
+
+
+def to_per_metre(dpi: tuple[float, float]) -> list[int]:
+    return [min(round(each / _INCH), 2**31 - 1) for each in dpi]

@@ -45,11 +45,16 @@ class Picture:
         if not pixels.dtype.isnative:
             self.pixels = pixels.astype(pixels.dtype.newbyteorder("="))
         if len(self.axes) != pixels.ndim:
-            self.axes = _guess_axes(pixels.shape)
+            self.axes = guess_axes(pixels.shape)
         count = pixels.shape[-1] if self.axes.endswith("S") else 1
         if len(self.layout) != count:
             self.layout = USUAL_LAYOUTS.get(count, "L" * count)
-        if self.stored is None or pixels.dtype.kind != "f":
+        if self.stored is None:
+            self.stored = self.pixels.dtype
+        elif pixels.dtype.kind != "f" and self.pixels.dtype != self.stored:
+            # Integers of another type are on their own scale, not the file's.
+            coding = {key: value for key, value in self.metadata.coding.items() if key != "bits"}
+            self.metadata = replace(self.metadata, white=None, coding=coding | {"scale": 0})
             self.stored = self.pixels.dtype
 
     @property
@@ -105,7 +110,7 @@ class Picture:
         return self.pixels if mapped is None else mapped
 
 
-def _guess_axes(shape: tuple[int, ...]) -> str:
+def guess_axes(shape: tuple[int, ...]) -> str:
     """Axes for an array with no tags: a short last axis is channels, leading ones a stack."""
     has_channels = len(shape) > 2 and (
         shape[-1] <= 4 or shape[-1] < min(*shape[-3:-1], _MOST_UNTAGGED_CHANNELS + 1)
@@ -132,3 +137,9 @@ def from_frames(pixels: Array, metadata: Metadata, layout: str = "") -> Picture:
     if len(pixels) == 1:
         pixels, axes, metadata.durations = pixels[0], axes[1:], None
     return Picture(pixels, axes, layout, metadata)
+
+
+def still(picture: Picture) -> Array:
+    """A single plane as (height, width), or (height, width, channels) where it has several."""
+    plane = frames(picture)[0]
+    return plane[..., 0] if len(picture.layout) == 1 else plane

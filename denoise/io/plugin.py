@@ -20,6 +20,9 @@ class PicturePlugin(PluginV3):
         super().__init__(request)
         self._codec = codec
 
+    def __enter__(self) -> "PicturePlugin":
+        return self
+
     def read_picture(self, limit: Limit) -> Picture:
         return self._codec.decode(self.request.get_file(), limit)
 

@@ -9,9 +9,10 @@ from denoise.io.metadata import Metadata
 from denoise.io.picture import Array
 
 SRGB_CICP = (1, 13)
+UNSPECIFIED = 2
 _D65 = (0.3127, 0.329)
 _D50_XYZ = np.array([0.9642, 1.0, 0.8249])
-_PRIMARIES = {
+_PRIMARIES: dict[int, tuple[float, ...]] = {
     1: (*_D65, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06),
     9: (*_D65, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046),
     12: (*_D65, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),
@@ -30,6 +31,15 @@ _BRADFORD = np.array(
 )
 
 
+def stated_cicp(primaries: int, transfer: int) -> tuple[int, int] | None:
+    """Code points from a format that always has them; None where they only say sRGB."""
+    cicp = (
+        1 if primaries == UNSPECIFIED else primaries,
+        13 if transfer == UNSPECIFIED else transfer,
+    )
+    return None if cicp == SRGB_CICP else cicp
+
+
 def restate_colour(metadata: Metadata, keeps: list[str], gray: bool) -> Metadata:
     """The same colour space in terms that a format which holds the fields `keeps` can state."""
     stated = [name for name in ("gamma", "chromaticities", "cicp") if getattr(metadata, name)]
@@ -43,8 +53,7 @@ def restate_colour(metadata: Metadata, keeps: list[str], gray: bool) -> Metadata
         primaries, curve = _PRIMARIES.get(metadata.cicp[0]), _CURVES.get(metadata.cicp[1])
     else:
         primaries = metadata.chromaticities or _PRIMARIES[1]
-        is_linear = metadata.format == "OpenEXR"
-        curve = (1 / metadata.gamma,) if metadata.gamma else _CURVES[8 if is_linear else 13]
+        curve = (1 / metadata.gamma,) if metadata.gamma else _CURVES[13]
     if primaries is None or curve is None:
         return metadata
     plain = replace(metadata, gamma=None, chromaticities=None, cicp=None)

@@ -2,6 +2,7 @@
 
 import io
 import os
+from pathlib import Path
 from typing import BinaryIO
 
 from denoise.errors import InputError
@@ -26,7 +27,7 @@ def read(
         return _decode(io.BytesIO(source), name or "image data", max_pixels)
     name = name or os.fspath(source)
     try:
-        with open(source, "rb") as stream:
+        with Path(source).open("rb") as stream:
             seekable = stream if stream.seekable() else io.BytesIO(stream.read())
             return _decode(seekable, name, max_pixels)
     except OSError as error:
@@ -39,8 +40,8 @@ def _decode(stream: BinaryIO, name: str, max_pixels: int) -> Picture:
     start = stream.read(formats.SIGNATURE_BYTES)
     stream.seek(0)
     try:
-        format = formats.by_content(start, name)
-        codec = format.codec()
+        file_format = formats.by_content(start, name)
+        codec = file_format.codec()
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     try:
@@ -52,7 +53,9 @@ def _decode(stream: BinaryIO, name: str, max_pixels: int) -> Picture:
         raise InputError(f"{name}: there is not enough memory to decode it") from None
     except Exception as error:  # on bad bytes, decoders raise every type there is
         cause = " ".join(str(error).split()) or type(error).__name__
-        raise InputError(f"{name}: damaged or unsupported {format.name} file: {cause}") from error
+        raise InputError(
+            f"{name}: damaged or unsupported {file_format.name} file: {cause}"
+        ) from error
     for image in picture, *picture.others:
-        image.name, image.metadata.format = name, format.name
+        image.name, image.metadata.format = name, file_format.name
     return picture

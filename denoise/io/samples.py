@@ -14,15 +14,15 @@ _BLOCK = 1 << 18  # samples converted at a time, so that temporaries stay in the
 _MEASUREMENT_FORMATS = ("TIFF", "FITS", "NumPy")
 
 
-def depth_dtype(depth: int | str, format: Format) -> str:
+def depth_dtype(depth: int | str, file_format: Format) -> str:
     """The sample type that a `depth` argument means for this format."""
     dtype = _DEPTHS.get(str(depth))
     if dtype is None:
         raise InputError(f"the depth must be 8, 16, half or float, not {depth!r}")
-    if format.name == "OpenEXR" and dtype == "uint16":
+    if file_format.name == "OpenEXR" and dtype == "uint16":
         return "float16"
-    if not _holds(format, dtype):
-        raise InputError(f"{format.name} cannot hold depth {depth}")
+    if not _holds(file_format, dtype):
+        raise InputError(f"{file_format.name} cannot hold depth {depth}")
     return dtype
 
 
@@ -31,24 +31,32 @@ def full_scale(dtype: Any) -> float:
     return float(np.iinfo(dtype).max) if np.dtype(dtype).kind in "ui" else 1.0
 
 
-def fit_samples(picture: Picture, format: Format, request: Request) -> Picture:
+def fit_samples(picture: Picture, file_format: Format, request: Request) -> Picture:
     """The picture in a sample type that the format holds."""
     source = np.dtype(picture.stored)
-    is_mask = not picture.layout.strip("-") and _holds(format, source.name)
-    target = np.dtype(request.depth if request.depth and not is_mask else _nearest(source, format))
+    # A mask has no depth to gain, and signed 16 bits are 16 bits already.
+    is_settled = not picture.layout.strip("-") or (source.name, request.depth) == (
+        "int16",
+        "uint16",
+    )
+    is_settled = is_settled and _holds(file_format, source.name)
+    target = np.dtype(
+        request.depth if request.depth and not is_settled else _nearest(source, file_format)
+    )
     white = picture.metadata.white
-    if target == source and (white is None or picture.metadata.format == format.name):
+    if target == source and (white is None or picture.metadata.format == file_format.name):
         scale = 1.0
     else:
-        scale, white = _scale(picture, source, target, format), None
+        scale, white = _scale(picture, source, target, file_format), None
     pixels, clipped = convert(picture.pixels, target, scale, white)
     if not request.depth and not np.can_cast(source, target):
         scaled = "" if scale == 1 else f", times {scale:.6g}"
         request.changed.append(
-            f"{format.name} cannot hold {source} samples: written as {target}{scaled}"
+            f"{file_format.name} cannot hold {source} samples: written as {target}{scaled}"
         )
     # Overshoot of a filter's floats is clipped as its integers would have been.
-    if clipped and source != target and source.name not in ("uint8", "uint16"):
+    is_overshoot = source == target or (source.name in ("uint8", "uint16") and target.kind == "u")
+    if clipped and not is_overshoot:
         request.changed.append(f"{clipped:,} samples that {target} cannot hold were clipped")
     metadata = replace(picture.metadata, white=white)
     if target != source or request.depth:
@@ -57,24 +65,26 @@ def fit_samples(picture: Picture, format: Format, request: Request) -> Picture:
     return replace(picture, pixels=pixels, stored=target, metadata=metadata)
 
 
-def _holds(format: Format, dtype: str) -> bool:
-    return not format.dtypes or dtype in format.dtypes.split()
+def _holds(file_format: Format, dtype: str) -> bool:
+    return not file_format.dtypes or dtype in file_format.dtypes.split()
 
 
-def _nearest(source: np.dtype[Any], format: Format) -> str:
-    if _holds(format, source.name):
+def _nearest(source: np.dtype[Any], file_format: Format) -> str:
+    if _holds(file_format, source.name):
         return source.name
-    choices = format.dtypes.split()
+    choices = file_format.dtypes.split()
     exact = (choice for choice in choices if np.can_cast(source, choice))
     return next(exact, choices[-1])
 
 
-def _scale(picture: Picture, source: np.dtype[Any], target: np.dtype[Any], format: Format) -> float:
+def _scale(
+    picture: Picture, source: np.dtype[Any], target: np.dtype[Any], file_format: Format
+) -> float:
     if source.kind == "b":
         return full_scale(target)
     if source.name in ("uint8", "uint16"):
         white = picture.metadata.white or full_scale(source)
-        if target.kind == "f" and _keeps_counts(picture, format):
+        if target.kind == "f" and _keeps_counts(picture, file_format):
             return 1.0
         return full_scale(target) / white
     if target.kind == "f":
@@ -89,10 +99,12 @@ def _scale(picture: Picture, source: np.dtype[Any], target: np.dtype[Any], forma
     return 1 / 257 if target == np.uint8 and bright > 300 else 1.0
 
 
-def _keeps_counts(picture: Picture, format: Format) -> bool:
+def _keeps_counts(picture: Picture, file_format: Format) -> bool:
     """Photo editors show float samples over 1 as white; analysis programs want the counts."""
     is_photo = bool(picture.layout.strip("L-") or picture.metadata.icc)
-    return format.name in _MEASUREMENT_FORMATS and not (format.name == "TIFF" and is_photo)
+    return file_format.name in _MEASUREMENT_FORMATS and not (
+        file_format.name == "TIFF" and is_photo
+    )
 
 
 def convert(
@@ -104,8 +116,8 @@ def convert(
         return pixels, 0
     result = np.empty(pixels.shape, dtype)
     sources, targets = pixels.reshape(-1), result.reshape(-1)
-    narrow = np.can_cast(pixels.dtype, np.float32) and dtype.itemsize <= 2
-    working = np.float32 if narrow and scale in (1, 257) else np.float64
+    is_small = np.can_cast(pixels.dtype, np.float32) and dtype.itemsize <= 2
+    working = np.float32 if is_small and scale in (1, 257) else np.float64
     if dtype.kind == "f":
         high = float(np.finfo(dtype).max)
         low = -high
@@ -128,3 +140,21 @@ def convert(
                 block[outside] = np.clip(np.nan_to_num(block[outside]), low, high)
             targets[start : start + _BLOCK] = block
     return result, clipped
+
+
+def widen(pixels: Array, bits: int) -> Array:
+    """Samples of `bits` bits stretched over their whole type; `narrow` is the exact inverse."""
+    return convert(pixels, pixels.dtype, full_scale(pixels.dtype) / (2**bits - 1))[0]
+
+
+def narrow(pixels: Array, bits: int) -> Array:
+    return convert(pixels, pixels.dtype, (2**bits - 1) / full_scale(pixels.dtype))[0]
+
+
+def video_bits(picture: Picture, name: str, request: Request) -> int:
+    """The bits that a video codec gets: the source's own, and never more than 12."""
+    if picture.pixels.dtype == np.uint8:
+        return 8
+    if "bits" not in picture.metadata.coding:
+        request.changed.append(f"{name} cannot hold 16-bit samples: written with 12 bits")
+    return int(picture.metadata.coding.get("bits", 12))

@@ -32,17 +32,17 @@ def write(
     """
     name = os.fspath(path)
     with _naming(name):
-        format, request = _prepare(name, jpeg_quality, depth)
+        file_format, request = _prepare(name, jpeg_quality, depth)
         with atomic_writer(path) as stream:
             if stream.seekable() and stream.readable():
-                _encode(stream, picture, format, request, name)
+                _encode(stream, picture, file_format, request, name)
             else:
-                stream.write(_to_bytes(picture, format, request, name))
+                stream.write(_to_bytes(picture, file_format, request, name))
 
 
 def encode(
     picture: Picture | Array,
-    format: str,
+    format: str,  # noqa: A002
     *,
     jpeg_quality: int | None = None,
     depth: int | str | None = None,
@@ -67,9 +67,9 @@ def check_writable(
     """
     name = os.fspath(target)
     with _naming(name):
-        format, _ = _prepare(name, jpeg_quality, depth)
+        file_format, _ = _prepare(name, jpeg_quality, depth)
         if picture is not None:
-            check_shape(replace(picture), format)
+            check_shape(replace(picture), file_format)
 
 
 @contextmanager
@@ -85,40 +85,42 @@ def _naming(name: str) -> Iterator[None]:
 def _prepare(
     name: str, jpeg_quality: int | None, depth: int | str | None
 ) -> tuple[Format, Request]:
-    format, suffix = formats.by_name(name)
-    format.check_installed()
+    file_format, suffix = formats.by_name(name)
+    file_format.check_installed()
     if jpeg_quality is not None and jpeg_quality not in range(1, 101):
         raise InputError(f"the JPEG quality must be from 1 to 100, not {jpeg_quality!r}")
     quality = None if jpeg_quality is None else int(jpeg_quality)
-    return format, Request(quality, None if depth is None else depth_dtype(depth, format), suffix)
+    return file_format, Request(
+        quality, None if depth is None else depth_dtype(depth, file_format), suffix
+    )
 
 
-def _to_bytes(picture: Picture | Array, format: Format, request: Request, name: str) -> bytes:
+def _to_bytes(picture: Picture | Array, file_format: Format, request: Request, name: str) -> bytes:
     stream = io.BytesIO()
-    _encode(stream, picture, format, request, name)
+    _encode(stream, picture, file_format, request, name)
     return stream.getvalue()
 
 
 def _encode(
-    stream: BinaryIO, picture: Picture | Array, format: Format, request: Request, name: str
+    stream: BinaryIO, picture: Picture | Array, file_format: Format, request: Request, name: str
 ) -> None:
     from denoise.io.plugin import open_stream
 
     fitted = fit(
-        replace(picture) if isinstance(picture, Picture) else Picture(picture), format, request
+        replace(picture) if isinstance(picture, Picture) else Picture(picture), file_format, request
     )
     try:
-        with open_stream(stream, "w", format.codec()) as file:
+        with open_stream(stream, "w", file_format.codec()) as file:
             file.write_picture(fitted, request)
     except (InputError, OSError, MemoryError):
         raise
     except Exception as error:  # each encoder has its own types for what it will not take
         cause = " ".join(str(error).split()) or type(error).__name__
-        raise InputError(f"cannot be written as {format.name}: {cause}") from error
+        raise InputError(f"cannot be written as {file_format.name}: {cause}") from error
     notes = list(dict.fromkeys(request.changed))
     if request.lost:
         notes.append(
-            f"not kept in this {format.name} file: {', '.join(dict.fromkeys(request.lost))}"
+            f"not kept in this {file_format.name} file: {', '.join(dict.fromkeys(request.lost))}"
         )
     for note in notes:
         warnings.warn(f"{name}: {note}", DenoiseWarning, stacklevel=3)

@@ -17,6 +17,7 @@ from denoise.io.picture import Picture, frames, from_frames
 _DEFAULT_QUALITY = 95
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _FULL_CHROMA = 0
+_MOST_PADDING = 256
 
 
 def decode(stream: BinaryIO, limit: Limit) -> Picture:
@@ -36,12 +37,16 @@ def decode(stream: BinaryIO, limit: Limit) -> Picture:
         if not jpeg_segments.is_metadata(marker) or data.startswith((b"JFIF\0", b"Adobe"))
     ]
     scans = stream.read()
-    if b"\xff\xd9" not in scans:  # whatever Pillow's LOAD_TRUNCATED_IMAGES has been set to
+    end = scans.find(b"\xff\xd9")
+    if end < 0:  # whatever Pillow's LOAD_TRUNCATED_IMAGES has been set to
         raise ValueError("it is cut short")
+    has_trailer = len(scans[end + 2 :].strip(b"\0\xff")) > _MOST_PADDING
     bare = io.BytesIO(b"".join([b"\xff\xd8", *coding, b"\xff\xda", scans]))
     del scans
     with JpegImagePlugin.JpegImageFile(bare) as image:
         metadata = jpeg_segments.to_metadata(segments)
+        if has_trailer:
+            metadata.unread.append(jpeg_segments.APPENDED)
         tables = [image.quantization[layer[3]] for layer in image.layer]
         if channels == 4 or image.info.get("adobe_transform") == 0:
             # Written back with other components, so each needs the finest table.

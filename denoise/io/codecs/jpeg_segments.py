@@ -1,6 +1,5 @@
 """JPEG's marker segments: walking them, and metadata to and from them."""
 
-import re
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -26,7 +25,7 @@ _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 _ICC = b"ICC_PROFILE\0"
 _PHOTOSHOP = b"Photoshop 3.0\0"
 _RESOURCES = "Photoshop's resources"
-_APPENDED = "the further images or video stored after the main one"
+APPENDED = "what follows the main image (gain map, preview or video)"
 
 
 def walk(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
@@ -66,7 +65,7 @@ def to_metadata(segments: list[tuple[int, bytes]]) -> Metadata:
         elif marker == COMMENT:
             metadata.text.append(("Comment", data.decode("utf-8", "surrogateescape")))
         elif marker == APP2 and data.startswith((b"MPF\0", b"urn:iso:std:iso:ts:21496")):
-            metadata.unread.append(_APPENDED)
+            metadata.unread.append(APPENDED)
         elif marker == APP11 and data.startswith(b"JP"):
             metadata.unread.append("content credentials, which sign the old pixels")
         elif is_metadata(marker) and not data.startswith((b"Adobe", b"JFXX\0")):
@@ -76,8 +75,6 @@ def to_metadata(segments: list[tuple[int, bytes]]) -> Metadata:
     metadata.iptc, rest = photoshop.split(resources)
     if rest:
         metadata.native[_RESOURCES] = rest
-    if metadata.xmp and re.search(rb"MotionPhoto|MicroVideo", metadata.xmp):
-        metadata.unread.append(_APPENDED)
     metadata.dpi = metadata.dpi or exif.dpi(metadata.exif)
     return metadata
 

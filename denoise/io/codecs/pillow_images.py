@@ -7,7 +7,6 @@ pixel limit in place of the caller's.
 import numpy as np
 from PIL import Image
 
-from denoise.io.limits import Limit
 from denoise.io.metadata import Metadata
 from denoise.io.picture import Array, Picture, from_frames
 
@@ -32,10 +31,9 @@ def from_array(pixels: Array, mode: str) -> Image.Image:
     return Image.frombuffer(mode, size, np.ascontiguousarray(pixels), "raw", mode, 0, 1)
 
 
-def read_frames(image: Image.Image, mode: str, metadata: Metadata, limit: Limit) -> Picture:
+def read_frames(image: Image.Image, mode: str, metadata: Metadata) -> Picture:
     """Every frame as it is shown, with its duration."""
     count = getattr(image, "n_frames", 1)
-    limit.admit(image.width * image.height * (count - 1), len(mode))  # the caller did the first
     pixels = np.empty((count, image.height, image.width, len(mode)), np.uint8)
     metadata.durations = []
     for index in range(count):

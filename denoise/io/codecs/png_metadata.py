@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 from denoise.io import exif
 from denoise.io.codecs import photoshop
-from denoise.io.metadata import Metadata
+from denoise.io.metadata import Metadata, from_per_metre, to_per_metre
 
-_INCH = 0.0254
 _XMP_KEY = "XML:com.adobe.xmp"
 # ImageMagick's and ExifTool's way of storing other formats' metadata, as hexadecimal text.
 _RAW_PROFILE = "Raw profile type "
@@ -56,20 +55,13 @@ def _absorb(metadata: Metadata, kind: bytes, data: bytes) -> None:
     elif kind == b"sRGB":
         metadata.coding["sRGB"] = data
     elif kind == b"pHYs" and data[8] == 1:
-        x, y = struct.unpack(">IIx", data)
-        metadata.dpi = (_per_inch(x), _per_inch(y)) if x and y else None
+        metadata.dpi = from_per_metre(*struct.unpack(">IIx", data))
     elif kind in _TEXT:
         _absorb_text(metadata, kind, data)
-    elif kind in _STILL_TRUE or kind[3:].islower() and kind not in _OBSOLETE:
+    elif kind in _STILL_TRUE or (kind[3:].islower() and kind not in _OBSOLETE):
         metadata.native.setdefault(f"the {kind.decode()} chunk", []).append((kind, data))
     elif kind not in _OBSOLETE:
         metadata.unread.append(f"the {kind.decode()} chunk")
-
-
-def _per_inch(per_metre: int) -> float:
-    """300 DPI is stored as 11811 a metre, and should come back as 300."""
-    whole = round(per_metre * _INCH)
-    return whole if round(whole / _INCH) == per_metre else per_metre * _INCH
 
 
 def _inflate(data: bytes) -> bytes:
@@ -121,8 +113,7 @@ def chunks(metadata: Metadata) -> Iterator[tuple[bytes, bytes]]:
     if metadata.chromaticities:
         yield b"cHRM", struct.pack(">8i", *(round(each * 1e5) for each in metadata.chromaticities))
     if metadata.dpi:
-        per_metre = (min(round(each / _INCH), 2**31 - 1) for each in metadata.dpi)
-        yield b"pHYs", struct.pack(">IIB", *per_metre, 1)
+        yield b"pHYs", struct.pack(">IIB", *to_per_metre(metadata.dpi), 1)
     if metadata.exif:
         yield b"eXIf", metadata.exif
     if metadata.xmp:

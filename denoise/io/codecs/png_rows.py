@@ -64,9 +64,9 @@ def chunk(kind: bytes, *parts: bytes | memoryview) -> bytes:
 
 def decompress(header: Header, parts: list[memoryview]) -> Array:
     """The samples as stored, (height, width, channels): palette indices, few bits unscaled."""
-    if header.bits >= 8 and header.colour != PALETTE and not header.interlaced:
-        if installed("imagecodecs"):
-            return _with_libpng(header, parts)
+    is_plain = header.bits >= 8 and header.colour != PALETTE and not header.interlaced
+    if is_plain and installed("imagecodecs"):
+        return _with_libpng(header, parts)
     return _with_pillow(header, parts)
 
 

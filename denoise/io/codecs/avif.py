@@ -1,0 +1,133 @@
+"""AVIF, through imagecodecs."""
+
+import os
+import struct
+from typing import BinaryIO
+
+import imagecodecs
+import numpy as np
+
+from denoise.errors import InputError
+from denoise.io import exif
+from denoise.io.codecs import boxes, heif_items
+from denoise.io.codecs.heif_items import Container, Item, Property
+from denoise.io.formats import Request
+from denoise.io.limits import Limit
+from denoise.io.metadata import Metadata
+from denoise.io.picture import Array, Picture, from_frames, still
+from denoise.io.profiles import SRGB_CICP, UNSPECIFIED, stated_cicp
+from denoise.io.samples import narrow, video_bits, widen
+
+_XMP_NAMES = b"XMP\0application/rdf+xml\0"
+_KEPT = {b"clli": "the light levels", b"mdcv": "the mastering display", b"pasp": "the pixel aspect"}
+_LOSSLESS, _HIGH_QUALITY, _SPEED = 100, 92, 8
+
+
+def decode(stream: BinaryIO, limit: Limit) -> Picture:
+    data = stream.read()
+    if any(kind == b"moov" for kind, _ in boxes.walk(data)):
+        raise InputError("animated AVIF is not supported; convert it to animated PNG or WebP")
+    container = heif_items.parse(data)
+    primary = container.items[container.primary]
+    width, height = struct.unpack(
+        ">4xII", next(p.content for p in primary.properties if p.kind == b"ispe")
+    )
+    bits = _bits(container)
+    limit.admit(width * height, 4 if bits == 8 else 8)
+    metadata = _metadata(container)
+    metadata.coding["bits"] = bits
+    pixels = widen(imagecodecs.avif_decode(data, numthreads=os.cpu_count()), bits)
+    pixels = _as_shown(pixels.reshape(height, width, -1), primary)
+    return from_frames(np.ascontiguousarray(pixels)[None], exif.made_upright(metadata))
+
+
+def _bits(container: Container) -> int:
+    item = container.items[container.primary]
+    if item.kind == b"grid":
+        item = container.items[dict(item.references)[b"dimg"][0]]
+    flags = next(each.content[2] for each in item.properties if each.kind == b"av1C")
+    return 8 if not flags & 0x40 else 12 if flags & 0x20 else 10
+
+
+def _metadata(container: Container) -> Metadata:
+    metadata = Metadata(coding={"lossy": True})
+    for each in container.items[container.primary].properties:
+        if each.kind == b"colr" and each.content.startswith(b"nclx"):
+            primaries, transfer, matrix = struct.unpack_from(">3H", each.content, 4)
+            metadata.cicp = stated_cicp(primaries, transfer)
+            metadata.coding["lossy"] = matrix != 0  # only RGB, not YUV, can be without loss
+        elif each.kind == b"colr":
+            metadata.icc = each.content[4:]
+        elif each.kind in _KEPT:
+            metadata.native[_KEPT[each.kind]] = each
+    for number, item in container.items.items():
+        relations = dict(item.references)
+        if item.kind == b"Exif":
+            metadata.exif = boxes.exif_from(item.data)
+        elif item.kind == b"mime" and b"rdf+xml" in item.names:
+            metadata.xmp = item.data
+        elif item.kind == b"tmap":
+            metadata.unread.append("the HDR gain map")
+        elif b"auxl" in relations and not any(_marks_alpha(each) for each in item.properties):
+            metadata.unread.append("auxiliary images")
+        elif item.kind == b"av01" and number != container.primary and not relations:
+            used = (
+                each
+                for other in container.items.values()
+                for _, to in other.references
+                for each in to
+            )
+            if number not in used:
+                metadata.unread.append("the file's further images")
+    metadata.dpi = exif.dpi(metadata.exif)
+    return metadata
+
+
+def _marks_alpha(each: Property) -> bool:
+    return each.kind == b"auxC" and b"alpha" in each.content
+
+
+def _as_shown(pixels: Array, item: Item) -> Array:
+    """Cropped, turned and mirrored as the file asks, which the decoder leaves to its caller."""
+    for each in item.properties:
+        if each.kind == b"clap":
+            fractions = np.reshape(struct.unpack(">IIIIiIiI", each.content), (4, 2))
+            width, height, right, down = fractions[:, 0] / np.maximum(fractions[:, 1], 1)
+            top = max(round((pixels.shape[0] - height) / 2 + down), 0)
+            left = max(round((pixels.shape[1] - width) / 2 + right), 0)
+            pixels = pixels[top : top + round(height), left : left + round(width)]
+        elif each.kind == b"irot":
+            pixels = np.rot90(pixels, each.content[0] & 3)
+        elif each.kind == b"imir":
+            pixels = np.flip(pixels, each.content[0] & 1)
+    return pixels
+
+
+def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
+    metadata = picture.metadata
+    bits = video_bits(picture, "AVIF", request)
+    coded = imagecodecs.avif_encode(
+        np.ascontiguousarray(narrow(still(picture), bits)),
+        _HIGH_QUALITY if metadata.coding.get("lossy") else _LOSSLESS,
+        speed=_SPEED,
+        bitspersample=bits,
+        pixelformat="444" if picture.layout.startswith("RGB") else None,
+        numthreads=os.cpu_count(),
+    )
+    container = heif_items.parse(bytes(coded))
+    properties = container.items[container.primary].properties
+    cicp = metadata.cicp or ((UNSPECIFIED, UNSPECIFIED) if metadata.icc else SRGB_CICP)
+    for each in properties:
+        if each.kind == b"colr":
+            each.content = b"nclx" + struct.pack(">HH", *cicp) + each.content[8:]
+    if metadata.icc:
+        properties.append(Property(b"colr", b"prof" + metadata.icc))
+    properties += metadata.native.values()
+    about = [(b"cdsc", [container.primary])]
+    if metadata.exif:
+        item = Item(b"Exif", data=bytes(4) + metadata.exif, references=about)
+        container.items[max(container.items) + 1] = item
+    if metadata.xmp:
+        item = Item(b"mime", _XMP_NAMES, metadata.xmp, references=about)
+        container.items[max(container.items) + 1] = item
+    stream.write(heif_items.build(container))

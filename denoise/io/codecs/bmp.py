@@ -1,0 +1,59 @@
+"""BMP. Written here because Pillow's header declares neither alpha nor a profile."""
+
+import struct
+from typing import BinaryIO
+
+import numpy as np
+from PIL import BmpImagePlugin
+
+from denoise.io.codecs.pillow_images import to_array
+from denoise.io.formats import Request
+from denoise.io.limits import Limit
+from denoise.io.metadata import Metadata, from_per_metre, to_per_metre
+from denoise.io.picture import Picture, frames, from_frames
+
+_FILE_HEADER, _PLAIN_HEADER, _V5_HEADER = 14, 40, 124
+_EMBEDDED, _SRGB = b"DEBM", b"BGRs"
+_BIT_FIELDS, _PERCEPTUAL = 3, 4
+
+
+def decode(stream: BinaryIO, limit: Limit) -> Picture:
+    header = stream.read(_FILE_HEADER + _V5_HEADER)[_FILE_HEADER:]
+    metadata = Metadata()
+    if header[0] >= _PLAIN_HEADER:
+        metadata.dpi = from_per_metre(*struct.unpack_from("<II", header, 24))
+    if header[0] == _V5_HEADER and header[56:60] == _EMBEDDED:
+        offset, size = struct.unpack_from("<II", header, 112)
+        stream.seek(_FILE_HEADER + offset)
+        metadata.icc = stream.read(size)
+        if len(metadata.icc) < size:
+            raise ValueError("it is cut short")
+    stream.seek(0)
+    image = BmpImagePlugin.BmpImageFile(stream)
+    mode = {"1": "L", "P": "RGB"}.get(image.mode, image.mode)
+    limit.admit(image.width * image.height, len(mode))
+    return from_frames(to_array(image, mode)[None], metadata)
+
+
+def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
+    pixels, icc = frames(picture)[0], picture.metadata.icc or b""
+    height, width, channels = pixels.shape
+    rows = np.zeros((height, -(-width * channels // 4) * 4), np.uint8)
+    order = [2, 1, 0, 3][:channels] if channels > 1 else [0]
+    rows[:, : width * channels] = pixels[::-1, :, order].reshape(height, -1)
+    palette = (np.arange(256, dtype="<u4") * 0x010101).tobytes() if channels == 1 else b""
+    header_size = _V5_HEADER if icc or channels == 4 else _PLAIN_HEADER
+    start = _FILE_HEADER + header_size + len(palette)
+    end = start + rows.size
+    header = struct.pack(
+        "<IiiHHIIiiII4I4s48xIII4x",
+        *(header_size, width, height, 1, 8 * channels, _BIT_FIELDS * (channels == 4), rows.size),
+        *(*to_per_metre(picture.metadata.dpi or (0, 0)), len(palette) // 4, 0),
+        *(0xFF0000, 0xFF00, 0xFF, 0xFF000000 * (channels == 4), _EMBEDDED if icc else _SRGB),
+        *(_PERCEPTUAL, end - _FILE_HEADER if icc else 0, len(icc)),
+    )
+    stream.write(
+        b"BM" + struct.pack("<I4xI", end + len(icc), start) + header[:header_size] + palette
+    )
+    stream.write(rows.data)
+    stream.write(icc)

@@ -1,0 +1,170 @@
+"""OpenEXR. The colour and alpha channels are the picture; all else is carried over."""
+
+import io
+import struct
+from typing import Any, BinaryIO
+
+import numpy as np
+import OpenEXR
+
+from denoise.errors import InputError
+from denoise.io.formats import Request
+from denoise.io.limits import Limit
+from denoise.io.metadata import Metadata
+from denoise.io.picture import Picture, frames, from_frames
+from denoise.io.samples import convert
+
+_TILED, _DEEP, _MULTIPART = 0x200, 0x800, 0x1000
+_LOSSLESS = ("NO", "RLE", "ZIPS", "ZIP", "PIZ", "HTJ2K256", "HTJ2K32")
+_STRUCTURE = frozenset(
+    {"channels", "compression", "dataWindow", "displayWindow", "lineOrder", "pixelAspectRatio"}
+    | {"screenWindowCenter", "screenWindowWidth", "type", "tiles", "chunkCount", "name", "version"}
+)
+_MAIN_LAYERS = ("combined", "beauty", "rgba", "rgb", "c")
+
+
+def decode(stream: BinaryIO, limit: Limit) -> Picture:
+    part_count = _survey(stream, limit)
+    stream.seek(0)
+    file = OpenEXR.File(stream, separate_channels=True)
+    if len(file.parts) != part_count:  # the library leaves out a part that it cannot decode
+        raise ValueError("its pixel data cannot be decoded")
+    parts = [(dict(part.header), dict(part.channels)) for part in file.parts]
+    index, names, layout = _find_colour([list(channels) for _, channels in parts])
+    header, channels = parts[index]
+    if any(each.xSampling * each.ySampling > 1 for _, part in parts for each in part.values()):
+        raise InputError(
+            "subsampled (luminance and chroma) EXR is not supported; convert it to RGB"
+        )
+    planes = [channels.pop(name).pixels for name in names]
+    if any(plane.dtype.kind != "f" for plane in planes):
+        raise InputError("its colour channels hold integers, which EXR uses for labels")
+
+    metadata = Metadata()
+    if xy := header.pop("chromaticities", None):
+        metadata.chromaticities = (*xy[6:], *xy[:6])
+    if isinstance(header.get("comments"), str):
+        metadata.text.append(("Comment", header.pop("comments")))
+    types = [plane.dtype for plane in planes]
+    metadata.coding = {"parts": parts, "index": index, "names": names, "types": types}
+    metadata.coding["shape"] = *planes[0].shape, len(planes)
+    attributes = sorted(set(header) - _STRUCTURE)
+    if not np.array_equal(header["dataWindow"], header["displayWindow"]):
+        attributes.append("displayWindow")
+    if header["pixelAspectRatio"] != 1:
+        attributes.append("pixelAspectRatio")
+    for label, present in (
+        (f"EXR attributes ({', '.join(attributes)})", attributes),
+        (f"EXR channels ({', '.join(channels)})", channels),
+        ("the other EXR parts", len(parts) > 1),
+    ):
+        if present:
+            metadata.native[label] = True
+    if any("tiles" in each and each["tiles"].mode != OpenEXR.ONE_LEVEL for each, _ in parts):
+        metadata.unread.append("the mipmap levels")
+    return from_frames(np.stack(planes, axis=-1)[None], metadata, layout)
+
+
+def _survey(stream: BinaryIO, limit: Limit) -> int:
+    """Count the parts and check their size and their end; the library would print to stderr."""
+
+    def take(size: int) -> bytes:
+        if not 0 <= size <= end - stream.tell():
+            raise ValueError("it is cut short")
+        return stream.read(size)
+
+    def word() -> bytes:
+        return b"".join(iter(lambda: take(1), b"\0"))
+
+    end = stream.seek(0, io.SEEK_END)
+    stream.seek(4)
+    (flags,) = struct.unpack("<I", take(4))
+    if flags & _DEEP:
+        raise InputError("deep EXR is not supported; flatten it first")
+    headers: list[dict[bytes, bytes]] = []
+    while flags & _MULTIPART or not headers:
+        header = {}
+        while name := word():
+            word()
+            header[name] = take(struct.unpack("<i", take(4))[0])
+        if not header:
+            break
+        headers.append(header)
+        left, top, right, bottom = struct.unpack("<4i", header[b"dataWindow"])
+        channels, pixel_bytes = header[b"channels"], 0
+        while description := channels.partition(b"\0")[2]:
+            pixel_bytes += 2 if description[0] == 1 else 4
+            channels = description[16:]
+        limit.admit(max(right - left + 1, 0) * max(bottom - top + 1, 0), pixel_bytes)
+
+    first, last = end, 0
+    while stream.tell() < first:  # the table of offsets ends where the first block starts
+        (offset,) = struct.unpack("<Q", take(8))
+        if not stream.tell() <= offset < end:
+            raise ValueError("it is cut short")
+        first, last = min(first, offset), max(last, offset)
+    stream.seek(last)
+    header = headers[struct.unpack("<I", take(4))[0] if flags & _MULTIPART else 0]
+    take(16 if flags & _TILED or header.get(b"type") == b"tiledimage" else 4)
+    take(struct.unpack("<i", take(4))[0])
+    return len(headers)
+
+
+def _find_colour(parts: list[list[str]]) -> tuple[int, list[str], str]:
+    """The part, the channel names and the layout of the main picture."""
+    found: list[tuple[tuple[bool, bool, int], tuple[int, list[str], str]]] = []
+    for index, names in enumerate(parts):
+        for prefix in dict.fromkeys(name[:-1] for name in names if name[-2:-1] in ("", ".")):
+            for letters, layout in ("RGB", "RGB"), ("rgb", "RGB"), ("Y", "L"):
+                wanted = [prefix + letter for letter in letters]
+                # Within a layer, Y is a vector's component.
+                if set(wanted) <= set(names) and not (prefix and layout == "L"):
+                    alpha = [name for name in (prefix + "A", prefix + "a") if name in names][:1]
+                    is_main = prefix[:-1].rpartition(".")[2].lower() in _MAIN_LAYERS
+                    rank = bool(prefix), not is_main, len(found)
+                    found.append((rank, (index, wanted + alpha, layout + "P" * len(alpha))))
+    if found:
+        return min(found)[1]
+    if len(parts[0]) == 1:
+        return 0, parts[0], "L"
+    raise InputError(f"it has no R, G, B or Y channels, only {', '.join(parts[0])}")
+
+
+def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
+    metadata, coding, pixels = picture.metadata, picture.metadata.coding, frames(picture)[0]
+    if coding.get("shape") != pixels.shape:
+        request.lost += metadata.native
+        names = picture.layout.translate(str.maketrans("LP", "YA"))
+        coding = {"parts": [({}, {})], "index": 0, "names": names}
+    parts = [(_header(header), dict(channels)) for header, channels in coding["parts"]]
+    header, channels = parts[coding["index"]]
+    keeps_types = "types" in coding and "scale" not in coding
+    for index, name in enumerate(coding["names"]):
+        dtype = coding["types"][index] if keeps_types else pixels.dtype
+        channels[name] = np.ascontiguousarray(convert(pixels[..., index], dtype)[0])
+    if xy := metadata.chromaticities:
+        header["chromaticities"] = tuple(map(float, (*xy[2:], *xy[:2])))
+    if metadata.text:
+        text = "\n".join(
+            text if key == "Comment" else f"{key}: {text}" for key, text in metadata.text
+        )
+        header["comments"] = text.encode("utf-8", "replace").decode()
+    coded = io.BytesIO()  # the library swallows a stream's errors as it closes
+    OpenEXR.File([OpenEXR.Part(*part, part[0].get("name", "")) for part in parts]).write(coded)
+    stream.write(coded.getbuffer())
+
+
+def _header(source: dict[str, Any]) -> dict[str, Any]:
+    header = {
+        name: value for name, value in source.items() if name not in ("channels", "chunkCount")
+    }
+    header.setdefault("type", OpenEXR.scanlineimage)
+    compression = header.get("compression")
+    # Lossy coding would change the channels that are to be kept.
+    if compression is None or compression.name.removesuffix("_COMPRESSION") not in _LOSSLESS:
+        header["compression"] = OpenEXR.ZIP_COMPRESSION
+    if "tiles" in header:
+        tiles = OpenEXR.TileDescription()
+        tiles.xSize, tiles.ySize = header["tiles"].xSize, header["tiles"].ySize
+        header["tiles"] = tiles
+    return header

@@ -1,0 +1,82 @@
+"""HEIC, through pillow-heif."""
+
+from typing import Any, BinaryIO
+
+import numpy as np
+import pillow_heif
+
+from denoise.errors import InputError
+from denoise.io import exif
+from denoise.io.codecs import boxes
+from denoise.io.formats import Request
+from denoise.io.limits import Limit
+from denoise.io.metadata import Metadata
+from denoise.io.picture import Picture, from_frames, still
+from denoise.io.profiles import SRGB_CICP, UNSPECIFIED, stated_cicp
+from denoise.io.samples import narrow, video_bits, widen
+
+_KEPT = {
+    "content_light_level": "the light levels",
+    "mastering_display_colour_volume": "the mastering display",
+    "ambient_viewing_environment": "the viewing environment",
+    "nominal_diffuse_white_luminance": "the diffuse white",
+    "pixel_aspect_ratio": "the pixel aspect",
+    "metadata": "further metadata items",
+}
+_LOSSLESS, _HIGH_QUALITY = -1, 90
+_RGB_MATRIX, _BT601_MATRIX = 0, 6
+
+
+def decode(stream: BinaryIO, limit: Limit) -> Picture:
+    data = stream.read()
+    if b"moov" in dict(boxes.walk(data)):
+        raise InputError("a HEIC sequence is not supported; convert it to animated PNG or TIFF")
+    file = pillow_heif.open_heif(data, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    if len(file) > 1:
+        raise InputError(f"it holds {len(file)} images; export them one by one")
+    info, (width, height) = file.info, file.size
+    bits = info["bit_depth"]
+    limit.admit(width * height, 4 if bits == 8 else 8)
+
+    metadata = Metadata(icc=info.get("icc_profile") or None, xmp=info.get("xmp"))
+    metadata.exif = (info.get("exif") or b"").removeprefix(exif.PREFIX) or None
+    metadata.dpi = exif.dpi(metadata.exif)
+    metadata.coding = {"bits": bits, "lossy": True}
+    if nclx := info.get("nclx_profile"):
+        metadata.cicp = stated_cicp(nclx["color_primaries"], nclx["transfer_characteristics"])
+        metadata.coding["lossy"] = nclx["matrix_coefficients"] != _RGB_MATRIX
+    metadata.native = {label: {key: info[key]} for key, label in _KEPT.items() if info.get(key)}
+    if info.get("depth_images"):
+        metadata.unread.append("the depth map")
+    if info.get("aux"):
+        metadata.unread.append("auxiliary images (HDR gain map, mattes)")
+    pixels = widen(np.array(file[0]), bits)[:, :width].reshape(1, height, width, -1)
+    layout = file.mode.partition(";")[0].replace("a", "P").replace("I", "L")
+    # The decoder has turned the pixels.
+    return from_frames(pixels, exif.made_upright(metadata), layout)
+
+
+def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
+    metadata, pixels = picture.metadata, still(picture)
+    bits = video_bits(picture, "HEIC", request)
+    # The encoder has one quality for colour and alpha, and alpha must not change.
+    lossy = metadata.coding.get("lossy") and picture.layout == "RGB"
+    cicp = metadata.cicp or ((UNSPECIFIED, UNSPECIFIED) if metadata.icc else SRGB_CICP)
+    options: dict[str, Any] = {
+        "quality": _HIGH_QUALITY if lossy else _LOSSLESS,
+        "chroma": 420 if lossy else 444,
+        "matrix_coefficients": _BT601_MATRIX if lossy else _RGB_MATRIX,
+        "color_primaries": cicp[0],
+        "transfer_characteristics": cicp[1],
+        "full_range_flag": 1,
+        "bit_depth": bits,
+        "icc_profile": metadata.icc,
+        "exif": metadata.exif and exif.PREFIX + metadata.exif,
+        "xmp": metadata.xmp,
+    }
+    for kept in metadata.native.values():
+        options |= kept
+    mode = picture.layout
+    if bits > 8:
+        pixels, mode = narrow(pixels, bits) << 16 - bits, mode + ";16"
+    pillow_heif.encode(mode, pixels.shape[1::-1], pixels.tobytes(), stream, **options)

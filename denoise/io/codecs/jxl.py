@@ -1,0 +1,135 @@
+"""JPEG XL, through imagecodecs. Always written without loss."""
+
+import ctypes
+import importlib
+import os
+from typing import BinaryIO
+
+import imagecodecs
+import numpy as np
+
+from denoise.io import exif
+from denoise.io.codecs import boxes, jxl_header
+from denoise.io.formats import Request
+from denoise.io.limits import Limit
+from denoise.io.metadata import LABELS, Metadata
+from denoise.io.picture import Picture, frames, from_frames
+from denoise.io.profiles import SRGB_CICP, stated_cicp
+from denoise.io.samples import narrow, widen
+
+_CONTAINER = boxes.box(b"JXL ", b"\r\n\x87\n") + boxes.box(b"ftyp", b"jxl \0\0\0\0jxl ")
+_LEVEL_10 = boxes.box(b"jxll", b"\x0a")
+_UNREAD = {b"jhgm": "the HDR gain map", b"jumb": "content credentials, which sign the old pixels"}
+_MOST_METADATA = 64 << 20
+_COLOUR_EVENT, _AS_DECODED = 0x100, 1
+_EFFORT = 3
+
+
+def decode(stream: BinaryIO, limit: Limit) -> Picture:
+    data = stream.read()
+    metadata = Metadata()
+    codestream = data if data.startswith(b"\xff") else _unbox(data, metadata)
+    header = jxl_header.parse(codestream)
+    limit.admit(header.width * header.height, 4 * -(-header.bits // 8))
+    pixels = imagecodecs.jpegxl_decode(codestream, numthreads=os.cpu_count())
+    if pixels.dtype.kind == "u":
+        pixels, metadata.coding["bits"] = widen(pixels, header.bits), header.bits
+    if header.cicp:
+        metadata.cicp = stated_cicp(*header.cicp)
+    elif (icc := _profile(codestream)) is None:
+        metadata.unread.append(LABELS["icc"])
+    else:
+        metadata.icc = icc
+    pixels = pixels.reshape(1, *pixels.shape[:2], -1)
+    layout = ("L" if pixels.shape[-1] < 3 else "RGB") + header.alpha
+    # The decoder has turned the pixels.
+    return from_frames(pixels, exif.made_upright(metadata), layout)
+
+
+def _unbox(data: bytes, metadata: Metadata) -> bytes:
+    parts = []
+    for kind, content in boxes.walk(data):
+        if kind == b"brob":
+            kind, content = (
+                content[:4],
+                bytes(imagecodecs.brotli_decode(content[4:], out=_MOST_METADATA)),
+            )
+        if kind in (b"jxlc", b"jxlp"):
+            parts.append(content[4:] if kind == b"jxlp" else content)
+        elif kind == b"Exif":
+            metadata.exif = boxes.exif_from(content)
+        elif kind == b"xml ":
+            metadata.xmp = content
+        elif kind in _UNREAD:
+            metadata.unread.append(_UNREAD[kind])
+    metadata.dpi = exif.dpi(metadata.exif)
+    return b"".join(parts)
+
+
+def _profile(codestream: bytes) -> bytes | None:
+    """The decoded pixels' ICC profile, from the libjxl that imagecodecs links, if it is visible."""
+    try:
+        library = ctypes.CDLL(importlib.import_module("imagecodecs._jpegxl").__file__)
+        library.JxlDecoderCreate.restype = ctypes.c_void_p
+        if library.JxlDecoderVersion() < 9000:  # the calls below had other arguments
+            return None
+    except (ImportError, OSError, AttributeError):
+        return None
+    decoder, size = ctypes.c_void_p(library.JxlDecoderCreate(None)), ctypes.c_size_t()
+    try:
+        library.JxlDecoderSubscribeEvents(decoder, _COLOUR_EVENT)
+        library.JxlDecoderSetInput(decoder, codestream, ctypes.c_size_t(len(codestream)))
+        if library.JxlDecoderProcessInput(decoder) != _COLOUR_EVENT:
+            return None
+        library.JxlDecoderGetICCProfileSize(decoder, _AS_DECODED, ctypes.byref(size))
+        profile = ctypes.create_string_buffer(size.value)
+        failed = library.JxlDecoderGetColorAsICCProfile(decoder, _AS_DECODED, profile, size)
+        return None if failed else profile.raw
+    finally:
+        library.JxlDecoderDestroy(decoder)
+
+
+def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
+    metadata, pixels = picture.metadata, frames(picture)
+    bits = metadata.coding.get("bits")
+    coded = imagecodecs.jpegxl_encode(
+        np.ascontiguousarray(narrow(pixels, bits) if bits else pixels),
+        lossless=True,
+        effort=_EFFORT,
+        bitspersample=bits,
+        photometric="rgb" if picture.layout.startswith("RGB") else "gray",
+        planar=False,
+        usecontainer=True,
+        numthreads=os.cpu_count(),
+    )
+    codestream = _unbox(bytes(coded), Metadata())
+    gray = picture.layout.startswith("L")
+    parts = [_CONTAINER, _LEVEL_10 * (pixels.itemsize > 1)]
+    if metadata.exif:
+        parts.append(boxes.box(b"Exif", bytes(4), metadata.exif))
+    if metadata.xmp:
+        parts.append(boxes.box(b"xml ", metadata.xmp))
+    labelled = jxl_header.with_colour(codestream, gray, _colour(picture, gray, request))
+    stream.write(b"".join(parts))
+    stream.write(boxes.box(b"jxlc", labelled))
+
+
+def _colour(picture: Picture, gray: bool, request: Request) -> bytes | tuple[int, int]:
+    """The format holds a profile or code points, never both."""
+    icc, cicp = picture.metadata.icc, picture.metadata.cicp
+    if cicp and cicp[1] in (6, 14, 15):  # other names for BT.709's curve
+        cicp = cicp[0], 1
+    if cicp and cicp[0] in jxl_header.PRIMARIES and cicp[1] in jxl_header.TRANSFERS:
+        request.lost += [LABELS["icc"]] * bool(icc)
+        return cicp
+    request.lost += [LABELS["cicp"]] * bool(cicp)
+    # Decoders refuse a file whose profile is not one for its pixels.
+    if (
+        icc
+        and len(icc) > 128
+        and icc[16:20] == (b"GRAY" if gray else b"RGB ")
+        and icc[36:40] == b"acsp"
+    ):
+        return icc
+    request.lost += [LABELS["icc"]] * bool(icc)
+    return SRGB_CICP

@@ -1,0 +1,300 @@
+"""Reading TIFF: which pages make an image, and what their samples mean."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+from tifffile import PHOTOMETRIC
+
+from denoise.errors import InputError
+from denoise.io.codecs import ome, tiff_tags
+from denoise.io.directories import Directory, Reader
+from denoise.io.formats import RAW_REFUSAL, require
+from denoise.io.limits import Limit
+from denoise.io.metadata import Metadata
+from denoise.io.picture import Array, Picture
+
+_DNG_VERSION, _CFA_PATTERN = 50706, 33422
+_RAW_PHOTOMETRICS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+_RAW_COMPRESSIONS = (32767, 32769, 32770, 34713, 65535)  # Sony, Epson, Samsung, Nikon, Pentax
+_BUILT_IN_COMPRESSIONS = (1, 8, 32773, 32946, 34925)
+_JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
+_EXTRA_LETTERS = {1: "P", 2: "A"}
+_OPEN_KINDS = ("ome", "imagej", "shaped", "pages")
+_DESCRIBED_KINDS = (
+    *("shaped", "ome", "imagej", "lsm", "fluoview", "stk", "sis", "svs", "scn", "qpi", "ndpi"),
+    *("bif", "avs", "eer", "philips", "scanimage", "nih", "mdgel"),
+)
+_PREVIEWS = "pyramid levels, thumbnails or pages outside its images"
+_PORTABLE_TAGS = (274, 282, 283, 296, 306, 315, 700, 33432, 34675)
+
+_errors: ContextVar[list[str] | None] = ContextVar("tifffile errors", default=None)
+
+
+def _divert(record: logging.LogRecord) -> bool:
+    """tifffile logs what is wrong with a file and carries on with the pages that it could read."""
+    errors = _errors.get()
+    if errors is not None and record.levelno >= logging.ERROR:
+        errors.append(
+            record.getMessage().rpartition("> ")[2] if "TiffTag" not in record.msg else ""
+        )
+    return errors is None
+
+
+logging.getLogger("tifffile").addFilter(_divert)
+
+
+@contextmanager
+def diverted_log() -> Iterator[list[str]]:
+    """Keep this thread's tifffile messages from the user, and collect the errors."""
+    errors: list[str] = []
+    token = _errors.set(errors)
+    try:
+        yield errors
+    finally:
+        _errors.reset(token)
+
+
+@dataclass
+class _Image:
+    """Pages that make one array."""
+
+    kind: str
+    pages: list[Any]
+    shape: tuple[int, ...]
+    axes: str
+    series: Any = None
+
+    @property
+    def key(self) -> Any:
+        return self.pages[0].keyframe
+
+    def samples(self) -> Array:
+        if self.series is not None:
+            return np.reshape(self.series.asarray(), self.shape)
+        stack = np.empty((len(self.pages), *self.key.shape), self.key.dtype)
+        for page, plane in zip(self.pages, stack, strict=True):
+            page.asarray(out=plane)
+        return stack.reshape(self.shape)
+
+
+def decode(stream: BinaryIO, limit: Limit) -> Picture:
+    reader = Reader(stream)
+    stream.seek(0)
+    # These three options keep tifffile from opening the file's neighbours.
+    options: dict[str, Any] = {"_multifile": False, "is_mmstack": False, "is_ndtiff": False}
+    with diverted_log() as errors, tifffile.TiffFile(stream, **options) as file:
+        if not file.pages:
+            raise ValueError("it has no pages")
+        _refuse_raw(file.pages.first)
+        images = _declared_images(file, limit) or _runs_of_pages(file, limit)
+        if not images:
+            raise InputError("it holds only previews")
+        has_more = sum(len(image.pages) for image in images) < len(reader.chain())
+        has_more |= any(image.key.subifds for image in images)
+        for image in images:
+            _check(image, file.filehandle.size)
+        if any(errors):
+            raise ValueError(next(filter(None, errors)))
+        first, *others = (_picture(file, reader, image) for image in images)
+    first.metadata.unread += [_PREVIEWS] * has_more + ["damaged tags"] * reader.damaged
+    first.others = others
+    return first
+
+
+def _refuse_raw(first: Any) -> None:
+    for page in first, *(first.pages or ()):
+        if (
+            _DNG_VERSION in page.tags
+            or _CFA_PATTERN in page.tags
+            or page.photometric in _RAW_PHOTOMETRICS
+            or page.compression in _RAW_COMPRESSIONS
+        ):
+            raise InputError(RAW_REFUSAL)
+
+
+def _declared_images(file: Any, limit: Limit) -> list[_Image]:
+    """The images that a description declares; none if the pages speak for themselves."""
+    first = file.pages.first
+    if not any(getattr(file, f"is_{kind}", False) for kind in _DESCRIBED_KINDS):
+        return []
+    if file.is_ome:
+        if ome.spans_files(first.description):
+            return []
+        replace(limit).admit(ome.declared_pixels(first.description), 1)  # tifffile lists them all
+    if file.series[0].kind in ("generic", "uniform"):
+        return []
+    images = []
+    for series in file.series:
+        if not (images and series.keyframe.is_reduced):
+            _admit(series.keyframe, series.size, limit)
+            images.append(_Image(series.kind, list(series), series.shape, series.axes, series))
+    if any(page is None for image in images for page in image.pages):
+        raise ValueError("some of the planes that it declares are missing")
+    return images
+
+
+def _runs_of_pages(file: Any, limit: Limit) -> list[_Image]:
+    """tifffile's own grouping would reorder pages, and take a small page for a pyramid's level."""
+    pages = []
+    for page in (each.aspage() for each in file.pages):
+        _refuse_raw(page)
+        if any(sub.size > page.size for sub in page.pages or ()):
+            raise InputError("its main image is stored under a preview, as in a camera raw file")
+        if not page.is_reduced or (not page.index and len(file.pages) == 1):
+            _admit(page, page.size, limit)
+            pages.append(page)
+    images = []
+    for _, group in groupby(pages, _likeness):
+        run = list(group)
+        shape, axes = run[0].shape, run[0].axes
+        if len(run) > 1:
+            shape, axes = (len(run), *shape), "I" + axes
+        images.append(_Image("pages", run, shape, axes))
+    return images
+
+
+def _likeness(page: Any) -> tuple[Any, ...]:
+    colours = None if page.colormap is None else page.colormap.tobytes()
+    coding = page.dtype, page.bitspersample, page.photometric, page.extrasamples, colours
+    return page.shape, page.axes, *coding
+
+
+def _admit(key: Any, samples: int, limit: Limit) -> None:
+    if key.dtype is None or key.dtype.kind == "c":
+        raise InputError("its type of sample is not supported")
+    channels = 6 if key.photometric == PHOTOMETRIC.PALETTE else key.samplesperpixel
+    limit.admit(samples // key.samplesperpixel, channels * key.dtype.itemsize)
+
+
+def _check(image: _Image, file_size: int) -> None:
+    key = image.key
+    is_packed = key.bitspersample not in (1, 8, 16, 32, 64)
+    if key.compression not in _BUILT_IN_COMPRESSIONS or key.predictor > 2 or is_packed:
+        require("imagecodecs", f"this TIFF's coding ({getattr(key.compression, 'name', '')})")
+    for page in image.pages:
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+        if max(ends, default=0) > file_size:
+            raise ValueError("it is cut short")
+
+
+def _picture(file: Any, reader: Reader, image: _Image) -> Picture:
+    key = image.key
+    metadata = Metadata()
+    metadata.coding = {
+        "dialect": reader.dialect,
+        "kind": image.kind,
+        "compression": key.compression,
+        "lossy": key.compression in _JPEG_COMPRESSIONS,
+        "predictor": key.predictor > 1,
+        "tile": (key.tilelength, key.tilewidth) if key.is_tiled else None,
+        "planar": key.planarconfig == tifffile.PLANARCONFIG.SEPARATE and key.samplesperpixel > 1,
+        "samples": key.samplesperpixel,
+    }
+    pages = [
+        reader.directory(page.offset, tiff_tags.STORAGE) for page in image.pages if page.offset
+    ]
+    description = _describe(file, image, metadata)
+    if image.kind not in _OPEN_KINDS:
+        # An instrument's tags hold offsets, and promise readers a layout that is not written.
+        portable: Directory = {
+            code: tag for code, tag in pages[0].items() if code in _PORTABLE_TAGS
+        }
+        pages, description = [portable], ""
+        metadata.unread.append(f"the instrument's own metadata ({image.kind})")
+    tiff_tags.to_metadata(pages, description, metadata)
+
+    axes = image.axes
+    if axes.count("Y") != 1 or axes.count("X") != 1:
+        axes = key.axes.rjust(len(image.shape), "Q")
+    order = sorted(range(len(axes)), key=lambda axis: "YXS".find(axes[axis]))
+    pixels = image.samples().transpose(order)
+    metadata.coding |= {"order": order, "shape": pixels.shape}
+    pixels, layout = _interpret(np.ascontiguousarray(pixels), image, metadata)
+    axes = "".join(axes[axis] for axis in order).ljust(pixels.ndim, "S")
+    return Picture(pixels, axes, layout, metadata)
+
+
+def _describe(file: Any, image: _Image, metadata: Metadata) -> str:
+    """Keep the description that programs read, and return the one for people."""
+    key = image.key
+    texts = [text for text in (key.description, key.description1) if text]
+    if image.kind == "shaped":
+        fields = dict(file.shaped_metadata[file.series.index(image.series)])
+        extra = {
+            name: value for name, value in fields.items() if name not in ("shape", "truncated")
+        }
+        metadata.coding["shaped"] = extra
+        if set(extra) - {"axes"} or extra.get("axes", "").strip("QIYXS"):
+            metadata.native["the axis names and description fields"] = True
+        texts = [text for text in texts if text != key.shaped_description]
+    elif key.is_ome:
+        metadata.native[ome.LABEL] = texts.pop(0)
+        texts = [text for text in texts if text != key.imagej_description]
+    elif image.kind == "imagej":
+        metadata.native[ome.IMAGEJ_LABEL] = key.imagej_description
+        texts.remove(key.imagej_description)
+    return "\n".join(texts)
+
+
+def _interpret(pixels: Array, image: _Image, metadata: Metadata) -> tuple[Array, str]:
+    """Pixels in which more is brighter (or more ink), and their layout."""
+    key, photometric = image.key, image.key.photometric
+    if photometric == PHOTOMETRIC.PALETTE and image.kind not in ("imagej", "ome"):
+        if key.samplesperpixel > 1:
+            raise InputError("a palette with further channels is not supported")
+        colours = key.colormap.T
+        if colours.max() < 256:  # written by programs that took the table for 8-bit
+            colours = colours.astype(np.uint8)
+        elif np.all((colours % 257 == 0) | (colours % 256 == 0)):
+            colours = (colours >> 8).astype(np.uint8)
+        return colours[pixels.astype(np.uint16)], "RGB"
+
+    if photometric == PHOTOMETRIC.PALETTE:  # measurements, shown through a look-up table
+        metadata.native["the look-up table"] = key.colormap
+        layout = "L"
+    elif photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE):
+        layout = "L"
+    elif photometric == PHOTOMETRIC.MASK:
+        layout = "-"
+    elif photometric == PHOTOMETRIC.RGB or (
+        photometric == PHOTOMETRIC.YCBCR
+        and metadata.coding["lossy"]
+        and not metadata.coding["planar"]
+    ):
+        layout = "RGB"
+    elif photometric == PHOTOMETRIC.SEPARATED and key.samplesperpixel - len(key.extrasamples) == 4:
+        layout = "CMYK"
+    else:
+        name = getattr(photometric, "name", photometric)
+        raise InputError(f"its colour space ({name}) is not supported; convert it to RGB")
+    unnamed = "L" if layout == "L" else "-"  # further gray bands are measurements too
+    layout += "".join(_EXTRA_LETTERS.get(extra, unnamed) for extra in key.extrasamples)
+    if layout == "RGB" and key.samplesperpixel == 4:
+        layout = "RGBA"
+    layout = layout[: key.samplesperpixel].ljust(key.samplesperpixel, unnamed)
+
+    if pixels.dtype == bool:
+        pixels, metadata.coding["bilevel"] = pixels * np.uint8(255), True
+    elif pixels.dtype.kind == "u" and isinstance(bits := key.bitspersample, int):
+        metadata.white = 2**bits - 1 if bits < 8 * pixels.itemsize else None
+    if photometric == PHOTOMETRIC.MINISWHITE:
+        metadata.coding["inverted"] = True
+        pixels = inverted(pixels, layout, metadata.white)
+    return pixels, layout
+
+
+def inverted(pixels: Array, layout: str, white: int | None) -> Array:
+    """Between zero as white and zero as black. Only unsigned samples have a white to count from."""
+    if pixels.dtype.kind != "u":
+        return pixels
+    result = pixels.copy()
+    gray = result[..., 0] if len(layout) > 1 else result
+    np.subtract(white or np.iinfo(pixels.dtype).max, gray, out=gray)
+    return result

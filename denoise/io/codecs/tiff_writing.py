@@ -1,0 +1,205 @@
+"""Writing TIFF, laid out as the source was where that was a TIFF."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE
+
+from denoise.io.codecs import ome, tiff_tags
+from denoise.io.codecs.tiff_reading import diverted_log, inverted
+from denoise.io.directories import ASCII, REPEATED, Dialect, Directory, Tag
+from denoise.io.formats import Request, installed
+from denoise.io.picture import Array, Picture
+
+# Under 4 GB by enough for tags, and for LZW, which makes noise larger.
+_CLASSIC_BYTES = 2**32 - 2**27
+_LZW_GROWTH = 1.5
+_ALWAYS_WRITABLE = (COMPRESSION.NONE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.LZMA)
+_WITH_IMAGECODECS = (COMPRESSION.LZW, COMPRESSION.PACKBITS, COMPRESSION.ZSTD)
+_EXTRAS = {"A": EXTRASAMPLE.UNASSALPHA, "P": EXTRASAMPLE.ASSOCALPHA}
+
+
+@dataclass
+class _Series:
+    """One call of tifffile's `write`, and the tags to add to its pages."""
+
+    picture: Picture
+    pixels: Array
+    axes: str
+    options: dict[str, Any]
+    pages: list[Directory]
+    is_reshaped: bool
+
+
+def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
+    every = [_series(image, request) for image in (picture, *picture.others)]
+    is_new_ome = _describe(every, request)
+    dialect = picture.metadata.coding.get("dialect", Dialect())
+    size = sum(
+        series.pixels.nbytes * (1 if series.options["compression"] == 1 else _LZW_GROWTH)
+        + 1024 * len(series.pages)
+        for series in every
+    )
+    is_big = dialect.big or size > _CLASSIC_BYTES or request.suffix.endswith((".btf", ".tf8"))
+    with (
+        diverted_log(),
+        tifffile.TiffWriter(
+            stream, bigtiff=is_big, byteorder=dialect.order, ome=is_new_ome
+        ) as file,
+    ):
+        for series in every:
+            file.write(series.pixels, software=False, **series.options)
+    tiff_tags.add_to_file(stream, [page for series in every for page in series.pages])
+
+
+def _series(picture: Picture, request: Request) -> _Series:
+    metadata, coding, layout = picture.metadata, picture.metadata.coding, picture.layout
+    pixels, axes = picture.pixels, picture.axes
+    colours = next((each for each in ("RGB", "CMYK") if layout.startswith(each)), layout[0])
+    options = _compression(pixels, coding)
+    options["photometric"] = {"RGB": "rgb", "CMYK": "separated"}.get(colours, "minisblack")
+    if pixels.dtype == np.float16 and _is_for_microscopy(picture, request):
+        pixels = pixels.astype(np.float32)  # which holds every half exactly
+    is_rescaled = coding.get("scale", 1) != 1
+    if (
+        coding.get("inverted")
+        and colours == "L"
+        and not (pixels.dtype.kind == "f" and "scale" in coding)
+    ):
+        pixels, options["photometric"] = inverted(pixels, layout, metadata.white), "miniswhite"
+    if (table := metadata.native.get("the look-up table")) is not None:
+        if pixels.dtype.kind == "u" and table.shape[1] == 256**pixels.itemsize and not is_rescaled:
+            options |= {"photometric": "palette", "colormap": table}
+        else:
+            request.lost.append("the look-up table")
+    was_bilevel = coding.get("bilevel") and "scale" not in coding and len(layout) == 1
+    if was_bilevel and np.all((pixels == 0) | (pixels == 255)):
+        pixels, options["predictor"] = pixels > 0, False
+        options["photometric"] = "mask" if layout == "-" else options["photometric"]
+    if metadata.white:
+        options |= {"bitspersample": metadata.white.bit_length(), "compression": COMPRESSION.NONE}
+        options |= {"predictor": False, "tile": None}
+
+    is_reshaped = coding.get("shape") != pixels.shape
+    if not is_reshaped:
+        order = np.argsort(coding["order"])
+        pixels, axes = pixels.transpose(order), "".join(axes[axis] for axis in order)
+    is_planar = not is_reshaped and coding["planar"]
+    if len(layout) > 1:
+        options["planarconfig"] = "separate" if is_planar else "contig"
+        extras = [_EXTRAS.get(each, EXTRASAMPLE.UNSPECIFIED) for each in layout[len(colours) :]]
+        options["extrasamples"] = extras or None
+    elif axes.endswith("S"):
+        options["planarconfig"] = "contig"
+    page_axes = 3 if "planarconfig" in options else 2
+    pages = tiff_tags.from_metadata(metadata, math.prod(pixels.shape[:-page_axes]), request.lost)
+    return _Series(picture, pixels, axes, options, pages, is_reshaped)
+
+
+def _is_for_microscopy(picture: Picture, request: Request) -> bool:
+    """ImageJ and OME, which have no half floats."""
+    return request.suffix.startswith(".ome") or picture.metadata.coding.get("kind") in (
+        "ome",
+        "imagej",
+    )
+
+
+def _compression(pixels: Array, coding: dict[str, Any]) -> dict[str, Any]:
+    """The source's own if it is lossless, and otherwise Deflate."""
+    compression = coding.get("compression", COMPRESSION.NONE)
+    has_codecs = installed("imagecodecs")
+    if compression not in _ALWAYS_WRITABLE + _WITH_IMAGECODECS * has_codecs:
+        compression = COMPRESSION.ADOBE_DEFLATE
+    can_predict = has_codecs if pixels.dtype.kind == "f" else pixels.itemsize <= 4
+    predictor = bool(coding.get("predictor") and can_predict and compression != COMPRESSION.NONE)
+    tile = coding.get("tile")
+    if tile and (tile[0] % 16 or tile[1] % 16):
+        tile = None
+    return {"compression": compression, "predictor": predictor, "tile": tile}
+
+
+def _describe(every: list[_Series], request: Request) -> bool:
+    """Give each series its description. True if tifffile is to write new OME-XML."""
+    native = every[0].picture.metadata.native
+    for_programs = _kept_description(every, request)
+    is_new_ome = request.suffix.startswith(".ome") and not (for_programs and ome.LABEL in native)
+    for series in every:
+        metadata = series.picture.metadata
+        for_people = _text(series)
+        options = series.options
+        if is_new_ome:
+            options["metadata"] = _ome_fields(series, for_people)
+            continue
+        if for_programs:
+            options["metadata"] = None
+            if series is every[0]:
+                options["description"] = for_programs.encode()
+                if for_people:
+                    series.pages[0][tiff_tags.DESCRIPTION + REPEATED] = _ascii(for_people)
+            elif for_people:
+                series.pages[0][tiff_tags.DESCRIPTION] = _ascii(for_people)
+            continue
+        if for_people:
+            options["description"] = for_people.encode("utf-8", "surrogateescape")
+        is_plain = metadata.coding.get("kind") == "pages" and not series.is_reshaped
+        if "shaped" in metadata.coding and not series.is_reshaped:
+            options["metadata"] = dict(metadata.coding["shaped"])
+        elif is_plain or (
+            len(every) == 1 and series.axes == "YXS"[: 2 + (len(series.picture.layout) > 1)]
+        ):
+            options["metadata"] = None
+        else:
+            options["metadata"] = {"axes": series.axes}
+    return is_new_ome
+
+
+def _kept_description(every: list[_Series], request: Request) -> str:
+    """The source's OME or ImageJ description, if it can be made true of the new file."""
+    first = every[0]
+    metadata = first.picture.metadata
+    label = next((each for each in (ome.LABEL, ome.IMAGEJ_LABEL) if each in metadata.native), None)
+    if label is None:
+        return ""
+    text: str = metadata.native[label]
+    if not any(series.is_reshaped for series in every):
+        if label == ome.IMAGEJ_LABEL and not request.suffix.startswith(".ome"):
+            return text if metadata.coding.get("scale", 1) == 1 else ome.without_display_range(text)
+        if label == ome.LABEL and ome.spans_files(text):
+            request.changed.append(
+                "one of a set of OME files: keep the set's names, in a new folder"
+            )
+            return ome.retyped(text, first.pixels.dtype)
+        if label == ome.LABEL and ome.image_count(text) == len(every):
+            return ome.updated(text, [(series.pixels.dtype, len(series.pages)) for series in every])
+    is_converted = label == ome.IMAGEJ_LABEL and request.suffix.startswith(".ome")
+    request.lost.append("ImageJ's display settings and labels" if is_converted else label)
+    return ""
+
+
+def _ome_fields(series: _Series, description: str) -> dict[str, Any]:
+    unused = (letter for letter in "ZTC" if letter not in series.axes)
+    axes = "".join(each if each in "TZCYXS" else next(unused, each) for each in series.axes)
+    imagej = series.picture.metadata.native.get(ome.IMAGEJ_LABEL, "")
+    fields = {"axes": axes, **ome.sizes_from_imagej(imagej, series.pages[0])}
+    for page in series.pages:
+        for code in tiff_tags.IMAGEJ:
+            page.pop(code, None)
+    return fields | ({"Description": description} if description else {})
+
+
+def _text(series: _Series) -> str:
+    """EXIF's description and all comments, since a page has one place for them."""
+    tag = series.pages[0].pop(tiff_tags.DESCRIPTION, None)
+    lines = (
+        [tag.data.strip(b"\0 ").decode("utf-8", "surrogateescape")] if isinstance(tag, Tag) else []
+    )
+    for key, text in series.picture.metadata.text:
+        lines.append(text if key in ("Description", "Comment") else f"{key}: {text}")
+    return "\n".join(filter(None, lines))
+
+
+def _ascii(text: str) -> Tag:
+    return Tag(ASCII, text.encode("utf-8", "surrogateescape") + b"\0")
