@@ -73,8 +73,8 @@ def measure(scratch: Path, options: argparse.Namespace) -> None:
 
     flags = ["--device", options.device, "--quality", options.quality]
     row("--help, median of 5", f"{seconds_of(['--help'], runs=5):.2f} s")
-    # A folder for each run: replacing a file waits for the disk, and a first write does not.
-    singles = [seconds_of([str(photo), f"{scratch}/{run}/", *flags], runs=1) for run in range(4)]
+    # A new name for each run: replacing a file waits for the disk, and a first write does not.
+    singles = [seconds_of([str(photo), f"{scratch}/{run}.png", *flags], runs=1) for run in range(4)]
     row("one file, empty kernel cache", f"{singles[0]:.2f} s")
     row("one file, warm kernel cache, median of 3", f"{statistics.median(singles[1:]):.2f} s")
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from denoise.io import formats
 from denoise.io.limits import Limit, free_memory
-from denoise.io.plugin import open_stream
 
 # The file's bytes, its pixels, the result (at worst as floats) and the encoder's own copy.
 _COPIES = 7
@@ -20,19 +19,19 @@ class _HeaderRead(BaseException):
 
 class _HeaderOnly(Limit):
     def admit(self, pixels: int, bytes_per_pixel: int) -> None:
-        super().admit(pixels, bytes_per_pixel)
+        # Free memory is no test yet: the files in flight will give theirs back.
+        self.size = pixels * bytes_per_pixel if pixels <= self.max_pixels else 0
         raise _HeaderRead
 
 
 def declared_bytes(source: Path | bytes, max_pixels: int) -> int:
-    """The size of the file's first image once decoded; 0 for a file that `read` will refuse."""
+    """The size of the file's first image once decoded; 0 if its header is bad or over the limit."""
     limit = _HeaderOnly(max_pixels)
     try:
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
             codec = formats.by_content(stream.read(formats.SIGNATURE_BYTES), "").codec()
             stream.seek(0)
-            with open_stream(stream, "r", codec) as file:
-                file.read_picture(limit)
+            codec.decode(stream, limit)
     except _HeaderRead:
         return limit.size
     except Exception:  # `read` meets the same fault, and words it
@@ -47,6 +46,9 @@ class MemoryBudget:
         self._total = free_memory() // 2 if total is None else total
         self._held = 0
         self._released = threading.Condition()
+
+    def can_hold(self, decoded_bytes: int) -> bool:
+        return _COPIES * decoded_bytes <= self._total
 
     @contextmanager
     def room_for(self, decoded_bytes: int) -> Iterator[None]:

@@ -53,8 +53,9 @@ class Worker:
         options = self.options
         source = open_source(job.source)
         size = declared_bytes(source, options.max_pixels)
-        if size:
-            self.devices.start()  # so CUDA starts while the file decodes, but not for a bad header
+        # CUDA starts while the file decodes, unless it might hold up a quick refusal.
+        if size and self.budget.can_hold(size):
+            self.devices.start()
         with self.budget.room_for(max(size, job.size)):
             self.advance(job, 0.0, 0)
             picture = io.read(source, max_pixels=options.max_pixels, name=job.name)

@@ -4,11 +4,13 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cli_support import noisy, run, save
 
 from denoise import DeviceError, backends, io
 from denoise.batch import devices, memory
+from denoise.io import limits
 
 
 @pytest.fixture
@@ -84,6 +86,12 @@ def test_files_larger_than_the_budget_go_one_at_a_time(on_call, monkeypatch):
 def test_the_size_is_known_from_the_header(name):
     assert memory.declared_bytes(save(name), max_pixels=10**6) == 24 * 32 * 3
     assert memory.declared_bytes(Path(name).read_bytes()[:9], max_pixels=10**6) == 0
+
+
+def test_memory_that_other_files_hold_does_not_hide_a_file_s_size(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 0)
+    large = save("a.png", np.zeros((4000, 4000), np.uint8))
+    assert memory.declared_bytes(large, max_pixels=10**9) == 4000 * 4000
 
 
 @pytest.mark.parametrize(
