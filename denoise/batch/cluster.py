@@ -47,7 +47,7 @@ def run(
     with client:
         if not client.nthreads():
             warnings.warn(f"{scheduler} has no workers yet; waiting", DenoiseWarning, stacklevel=1)
-        setup = pickle.dumps((filters, device, options))
+        setup = pickle.dumps((client.id, filters, device, options))
         futures = client.map(_process, [_absolute(job) for job in jobs], setup=setup, pure=False)
         waiting = dict(zip(futures, jobs, strict=True))
         for future in as_completed(futures, loop=client.loop):
@@ -71,8 +71,8 @@ def _process(job: Job, setup: bytes) -> Outcome:
     return worker.process(job)
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=4)
 def _worker(setup: bytes) -> Worker:
-    """Kept from task to task, with its started devices."""
-    filters, device, options = pickle.loads(setup)
+    """Kept for one run, so that the next does not inherit a failure to start."""
+    _run, filters, device, options = pickle.loads(setup)
     return Worker(Devices(filters, device, logging.getLogger("denoise").warning), options)

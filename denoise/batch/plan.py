@@ -171,7 +171,7 @@ def _identity(path: Path) -> Hashable:
         status = path.stat()
     except OSError:
         return _place(path)
-    return status.st_dev, status.st_ino
+    return (status.st_dev, status.st_ino) if status.st_ino else _place(path)  # some shares give 0
 
 
 def _place(path: Path) -> str:

@@ -155,6 +155,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
     try:
         app(arguments, prog_name="denoise")
-    except DenoiseError as error:
+    except (DenoiseError, OSError) as error:
         tell(f"error: {error}")
         raise SystemExit(REFUSED) from None

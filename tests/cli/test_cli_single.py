@@ -146,6 +146,7 @@ def test_a_damaged_file_gets_one_line_and_no_output(keep):
         ("a.png b.png --weights a.png", "a.png"),
         ("a.png b.png --device tpu", "auto, cpu, cuda"),
         ("a.png b.png --device cuda:99", "cuda:99"),
+        pytest.param(f"a.png {'long' * 99}.png", "too long", id="long name"),
         ("- out/", "'-' carries one picture"),
     ],
 )

@@ -1,6 +1,7 @@
 """A real cluster of two worker processes, on loopback."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_support import COMMAND, Result, noisy, posix_only, run, save, tree
+from cli_support import COMMAND, ROOT, Result, noisy, posix_only, run, save, tree
 
 from denoise import denoise
 from denoise.batch import cluster
@@ -61,6 +62,14 @@ def test_a_folder_survives_a_worker_killed_midway(client):
     assert [record["status"] for record in records.values()] == ["done"] * 16
     run("shots", "local")
     assert {name: data for name, data in tree("clean").items() if name[0] != "."} == tree("local")
+
+
+def test_a_run_that_could_not_start_does_not_spoil_the_next(client):
+    flags = "--weights", "own.safetensors", "--scheduler", client.scheduler.address
+    inputs = [save(f"{index}.png") for index in range(4)]
+    assert "0 done, 0 skipped, 4 failed" in run(*inputs, "clean", *flags).err
+    shutil.copy(ROOT / "denoise/weights/fast.safetensors", "own.safetensors")
+    assert "4 done" in run(*inputs, "clean", *flags).err
 
 
 def test_an_unreachable_scheduler_is_one_line(monkeypatch):
