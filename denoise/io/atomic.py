@@ -72,11 +72,9 @@ def _open_unnamed(folder: Path) -> BinaryIO | None:
     if not hasattr(os, "O_TMPFILE") or not _OPEN_FILES.is_dir():
         return None
     try:
-        descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "r+b")
     except OSError:
         return None
-    # Through an opener, so that the stream's name is a string, which tifffile insists on.
-    return open(str(folder), "r+b", opener=lambda *_: descriptor)
 
 
 def _link(descriptor: int, path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -139,11 +140,11 @@ def by_content(start: bytes, name: str) -> Format:
     return found
 
 
-def by_name(name: str) -> tuple[Format, str]:
-    """The format and the suffix that a file name, a suffix or a word such as "png" asks for."""
+def by_name(name: str | os.PathLike[str]) -> tuple[Format, str]:
+    """The format and the suffix that a path, a suffix or a string such as "png" asks for."""
     base = PurePath(name).name.lower()
     suffix = "." + base.rpartition(".")[2]
-    if suffix not in _BY_SUFFIX:
+    if suffix not in _BY_SUFFIX or (name != PurePath(name).name and "." not in base):
         choices = ", ".join(each.suffixes.split()[0] for each in FORMATS if each.suffixes)
         cause = f"cannot write {suffix} files" if "." in base else "the name gives no format"
         raise InputError(f"{cause}; use one of {choices}")

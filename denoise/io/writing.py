@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import BinaryIO
 
 from denoise.errors import DenoiseWarning, InputError
@@ -32,7 +33,7 @@ def write(
     """
     name = os.fspath(path)
     with _naming(name):
-        file_format, request = _prepare(name, jpeg_quality, depth)
+        file_format, request = _prepare(Path(path), jpeg_quality, depth)
         with atomic_writer(path) as stream:
             if stream.seekable() and stream.readable():
                 _encode(stream, picture, file_format, request, name)
@@ -67,7 +68,7 @@ def check_writable(
     """
     name = os.fspath(target)
     with _naming(name):
-        file_format, _ = _prepare(name, jpeg_quality, depth)
+        file_format, _ = _prepare(target, jpeg_quality, depth)
         if picture is not None:
             check_shape(replace(picture), file_format)
 
@@ -83,9 +84,9 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _prepare(
-    name: str, jpeg_quality: int | None, depth: int | str | None
+    target: str | os.PathLike[str], jpeg_quality: int | None, depth: int | str | None
 ) -> tuple[Format, Request]:
-    file_format, suffix = formats.by_name(name)
+    file_format, suffix = formats.by_name(target)
     file_format.check_installed()
     if jpeg_quality is not None and jpeg_quality not in range(1, 101):
         raise InputError(f"the JPEG quality must be from 1 to 100, not {jpeg_quality!r}")

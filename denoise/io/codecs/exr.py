@@ -98,7 +98,9 @@ def _survey(stream: BinaryIO, limit: Limit) -> int:
         limit.admit(max(right - left + 1, 0) * max(bottom - top + 1, 0), pixel_bytes)
 
     first, last = end, 0
-    while stream.tell() < first:  # the table of offsets ends where the first block starts
+    while (
+        stream.tell() < first or not last
+    ):  # the table of offsets ends where the first block starts
         (offset,) = struct.unpack("<Q", take(8))
         if not stream.tell() <= offset < end:
             raise ValueError("it is cut short")

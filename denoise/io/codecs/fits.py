@@ -136,7 +136,7 @@ def _picture(stream: BinaryIO, unit: _Unit) -> Picture:
     cards = [card for card in unit.cards if not _STORAGE.match(card) and not _CHECKSUM.match(card)]
     if any(map(_CHECKSUM.match, unit.cards)):
         metadata.unread.append("the checksums of the old pixels")
-    metadata.coding["storage cards"] = [card for card in unit.cards if _STORAGE.match(card)]
+    metadata.coding["cards"] = [card for card in unit.cards if not _CHECKSUM.match(card)]
     if any(card.strip() and not card.startswith("EXTEND ") for card in cards):
         metadata.native[_CARDS] = cards
     if pixels.ndim > 2 and pixels.shape[-3] == 3 and str(unit.value("CTYPE3")).strip() == "RGB":
@@ -231,22 +231,21 @@ def _cards(
     picture: Picture, stored: Array, scaling: dict[str, Any], is_primary: bool, has_extensions: bool
 ) -> list[str]:
     metadata = picture.metadata
-    kept = metadata.native.get(_CARDS, [])
+    kept, old = metadata.native.get(_CARDS, []), _Unit(metadata.coding.get("cards", []), 0)
     keywords: dict[str, Any] = {"SIMPLE": True} if is_primary else {"XTENSION": "IMAGE"}
     keywords["BITPIX"] = next(bits for bits, name in _TYPES.items() if name == stored.dtype.name)
     keywords["NAXIS"] = stored.ndim
     keywords |= {f"NAXIS{axis}": side for axis, side in enumerate(stored.shape[::-1], 1)}
     if not is_primary:
         keywords |= {"PCOUNT": 0, "GCOUNT": 1}
-    elif has_extensions and _Unit(kept, 0).value("EXTEND") is None:
+    elif (has_extensions or old.value("EXTEND")) and _Unit(kept, 0).value("EXTEND") is None:
         keywords["EXTEND"] = True
     if picture.layout == "RGB" and _Unit(kept, 0).value("CTYPE3") is None:
         keywords["CTYPE3"] = "RGB"
-    old = _Unit(metadata.coding.get("storage cards", []), 0)
     cards = []
     for keyword, value in (keywords | scaling).items():
         if old.value(keyword) == value:  # with its comment, and all its digits
             cards.append(next(card for card in old.cards if card.startswith(f"{keyword:8}=")))
         else:
             cards.append(fits.Card(keyword, value).image)
-    return cards + kept
+    return old.cards if sorted(old.cards) == sorted(cards + kept) else cards + kept

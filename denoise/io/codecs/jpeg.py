@@ -58,8 +58,12 @@ def decode(stream: BinaryIO, limit: Limit) -> Picture:
 
 def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
     metadata, mode = picture.metadata, picture.layout
+    # Subsampling again blurs colour again: only for a user who has asked for a smaller file.
+    may_subsample = mode == "RGB" and request.jpeg_quality is not None
     options: dict[str, Any] = {
-        "subsampling": metadata.coding.get("subsampling", _FULL_CHROMA) if mode == "RGB" else 0,
+        "subsampling": metadata.coding.get("subsampling", _FULL_CHROMA)
+        if may_subsample
+        else _FULL_CHROMA,
         "extra": jpeg_segments.from_metadata(metadata, request.lost),
     }
     tables = metadata.coding.get("tables", ())

@@ -84,19 +84,18 @@ def _with_pillow(header: Header, parts: list[memoryview]) -> Array:
 
     from denoise.io.codecs.pillow_images import to_array
 
-    # Inflated here because Pillow takes a stream that ends early for a black remainder.
-    size = _filtered_size(header)
-    filtered = fast_zlib.decompressobj().decompress(b"".join(parts), size)
-    if len(filtered) < size:
-        raise ValueError("the pixel data ends early")
-    stored = zlib.compress(filtered, 0)
-    del filtered
+    data = b"".join(parts)
 
     def unfilter(mode: str, packing: str) -> Array:
         size = header.width, header.height
-        return to_array(
-            Image.frombytes(mode, size, stored, "zip", packing, header.interlaced), mode
-        )
+        image = Image.frombytes(mode, size, data, "zip", packing, header.interlaced)
+        pixels = to_array(image, mode)
+        # Pillow leaves black what a stream that ends early does not reach.
+        if header.interlaced or not pixels[-1].any():
+            expected = _filtered_size(header)
+            if len(fast_zlib.decompressobj().decompress(data, expected)) < expected:
+                raise ValueError("the pixel data ends early")
+        return pixels
 
     channels = CHANNELS[header.colour]
     if header.bits < 8:

@@ -93,7 +93,10 @@ def decode(stream: BinaryIO, limit: Limit) -> Picture:
         if not file.pages:
             raise ValueError("it has no pages")
         _refuse_raw(file.pages.first)
-        images = _declared_images(file, limit) or _runs_of_pages(file, limit)
+        # Checked page by page, so that a long stack is refused early, and then counted as one.
+        total = Limit(limit.max_pixels)
+        images = _declared_images(file, total) or _runs_of_pages(file, total)
+        limit.admit(total.pixels, -(-total.size // max(total.pixels, 1)))
         if not images:
             raise InputError("it holds only previews")
         has_more = sum(len(image.pages) for image in images) < len(reader.chain())
@@ -130,7 +133,7 @@ def _declared_images(file: Any, limit: Limit) -> list[_Image]:
         replace(limit).admit(ome.declared_pixels(first.description), 1)  # tifffile lists them all
     if file.series[0].kind in ("generic", "uniform"):
         return []
-    images = []
+    images: list[_Image] = []
     for series in file.series:
         if not (images and series.keyframe.is_reduced):
             _admit(series.keyframe, series.size, limit)

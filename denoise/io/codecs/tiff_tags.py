@@ -16,6 +16,7 @@ from denoise.io.directories import (
     IFD,
     IFD8,
     REPEATED,
+    SHORT,
     UNDEFINED,
     Directory,
     Reader,
@@ -95,6 +96,8 @@ def from_metadata(metadata: Metadata, count: int, lost: list[str]) -> list[Direc
             lost.append("damaged parts of the EXIF")
     if metadata.dpi == metadata.coding.get("dpi") and kept:
         first |= {code: kept[0][code] for code in _RESOLUTION if code in kept[0]}
+        if exif.X_RESOLUTION in first:  # no unit means inches, where tifffile would write "none"
+            first.setdefault(exif.RESOLUTION_UNIT, Tag(SHORT, b"\2\0"))
     elif metadata.dpi:
         first |= exif.parse(exif.with_dpi(None, metadata.dpi) or b"")[0]
     for code, kind, data in (

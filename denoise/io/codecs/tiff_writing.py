@@ -1,8 +1,9 @@
 """Writing TIFF, laid out as the source was where that was a TIFF."""
 
+import io
 import math
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import tifffile
@@ -34,6 +35,19 @@ class _Series:
     is_reshaped: bool
 
 
+class _Undescribed(io.RawIOBase):
+    """A stream without its descriptor, through which NumPy would hide why a write failed."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def write(self, data: Any) -> int:
+        return self._stream.write(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+
 def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
     every = [_series(image, request) for image in (picture, *picture.others)]
     is_new_ome = _describe(every, request)
@@ -47,7 +61,10 @@ def encode(stream: BinaryIO, picture: Picture, request: Request) -> None:
     with (
         diverted_log(),
         tifffile.TiffWriter(
-            stream, bigtiff=is_big, byteorder=dialect.order, ome=is_new_ome
+            cast(BinaryIO, _Undescribed(stream)),
+            bigtiff=is_big,
+            byteorder=dialect.order,
+            ome=is_new_ome,
         ) as file,
     ):
         for series in every:
@@ -87,15 +104,20 @@ def _series(picture: Picture, request: Request) -> _Series:
     if not is_reshaped:
         order = np.argsort(coding["order"])
         pixels, axes = pixels.transpose(order), "".join(axes[axis] for axis in order)
+    elif len(layout) == 1 and axes.endswith("S"):
+        pixels, axes = pixels[..., 0], axes[:-1]
     is_planar = not is_reshaped and coding["planar"]
     if len(layout) > 1:
         options["planarconfig"] = "separate" if is_planar else "contig"
         extras = [_EXTRAS.get(each, EXTRASAMPLE.UNSPECIFIED) for each in layout[len(colours) :]]
         options["extrasamples"] = extras or None
-    elif axes.endswith("S"):
-        options["planarconfig"] = "contig"
-    page_axes = 3 if "planarconfig" in options else 2
-    pages = tiff_tags.from_metadata(metadata, math.prod(pixels.shape[:-page_axes]), request.lost)
+        count = math.prod(pixels.shape[:-3])
+    elif axes.endswith("X"):
+        options |= {"planarconfig": "contig", "extrasamples": ()}  # even if X has length 1
+        count = math.prod(pixels.shape[:-2])
+    else:  # a description's own order of axes, from which tifffile drops trailing ones
+        count = math.prod((np.trim_zeros(np.array(pixels.shape) - 1, "b") + 1)[:-2].tolist())
+    pages = tiff_tags.from_metadata(metadata, count, request.lost)
     return _Series(picture, pixels, axes, options, pages, is_reshaped)
 
 

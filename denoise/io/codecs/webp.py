@@ -1,4 +1,4 @@
-"""WebP, still and animated: pixels through Pillow, and the RIFF container here."""
+"""WebP, still and animated: the RIFF container here, and its pixels through libraries."""
 
 import io
 import struct
@@ -9,10 +9,10 @@ from PIL import WebPImagePlugin
 
 from denoise.io import exif
 from denoise.io.codecs.pillow_images import from_array, read_frames
-from denoise.io.formats import Request
+from denoise.io.formats import Request, installed
 from denoise.io.limits import Limit
 from denoise.io.metadata import Metadata
-from denoise.io.picture import Array, Picture, frames
+from denoise.io.picture import Array, Picture, frames, from_frames
 
 _ICC, _ALPHA, _EXIF, _XMP, _ANIMATION = 0x20, 0x10, 0x08, 0x04, 0x02
 _PIXEL_CHUNKS = (b"ALPH", b"VP8 ", b"VP8L")
@@ -42,9 +42,13 @@ def decode(stream: BinaryIO, limit: Limit) -> Picture:
         if kind not in (*_PIXEL_CHUNKS, b"VP8X", b"ICCP", b"EXIF", b"XMP ", b"ANIM", b"ANMF"):
             label = f"the {kind.decode('latin-1')!r} chunk"
             metadata.native[label] = metadata.native.get(label, b"") + _chunk(kind, content)
+    has_alpha = bool(named.get(b"VP8X", b"\0")[0] & _ALPHA)
+    if not animation and installed("imagecodecs"):  # Pillow refuses a WebP of over 179 MP
+        from imagecodecs import webp_decode
+
+        return from_frames(webp_decode(data, hasalpha=has_alpha or None)[None], metadata)
     image = WebPImagePlugin.WebPImageFile(io.BytesIO(data))
-    has_alpha = image.mode == "RGBA" or named.get(b"VP8X", b"\0")[0] & _ALPHA
-    return read_frames(image, "RGBA" if has_alpha else "RGB", metadata)
+    return read_frames(image, "RGBA" if has_alpha else image.mode, metadata)
 
 
 def _size(kind: bytes, content: bytes) -> tuple[int, int]:

@@ -1,0 +1,126 @@
+"""PNG, with libpng and with Pillow alone."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from io_support import (
+    assert_same,
+    camera_exif,
+    needs,
+    noise,
+    opened,
+    png_chunks,
+    png_file,
+    rewritten,
+    saved,
+    strict,
+)
+from PIL import Image, ImageSequence, PngImagePlugin
+
+from denoise.errors import InputError
+from denoise.io import encode, read
+from denoise.io.codecs import png_rows
+
+pytestmark = strict
+
+
+@pytest.fixture(params=[pytest.param("libpng", marks=needs("imagecodecs")), "pillow"], autouse=True)
+def codec(request, monkeypatch):
+    if request.param == "pillow":
+        monkeypatch.setattr(png_rows, "installed", lambda _: False)
+        monkeypatch.setattr(png_rows, "fast_zlib", zlib)
+
+
+@pytest.mark.parametrize(("colour", "channels"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_16_bits_are_exact(colour, channels):
+    pixels = noise((5, 7, channels), "uint16")
+    data = png_file(7, 5, 16, colour, [row.astype(">u2").tobytes() for row in pixels])
+    assert_same(read(data).pixels, pixels.squeeze())
+    assert_same(read(rewritten(data, "png")).pixels, pixels.squeeze())
+
+
+def test_strips_make_one_valid_stream():
+    pixels = noise((901, 1000, 3)) // 32
+    data = encode(pixels, "png")
+    assert len(zlib.decompress(png_chunks(data)[b"IDAT"])) == 901 * 3001  # checks the Adler-32
+    assert_same(np.asarray(opened(data)), pixels)
+
+
+def test_palette_and_its_transparency_are_expanded():
+    palette = (b"PLTE", bytes([1, 2, 3, 4, 5, 6, 7, 8, 9]))
+    data = png_file(3, 1, 2, 3, [[0b00011000]], palette, (b"tRNS", b"\0\x80"), (b"bKGD", b"\2"))
+    assert read(data).pixels.tolist() == [[[1, 2, 3, 0], [4, 5, 6, 128], [7, 8, 9, 255]]]
+    assert png_chunks(rewritten(data, "png"))[b"bKGD"] == struct.pack(">3H", 7, 8, 9)
+
+
+def test_a_transparent_gray_level_becomes_alpha():
+    picture = read(png_file(2, 1, 4, 0, [[0x3F]], (b"tRNS", b"\0\3")))
+    assert (picture.pixels.tolist(), picture.channels) == ([[[51, 0], [255, 255]]], "LA")
+
+
+def test_chunks_are_kept_byte_for_byte_and_change_no_sample(capfd):
+    chunks = {
+        b"gAMA": struct.pack(">I", 100000),
+        b"cHRM": struct.pack(">8I", 31270, 32900, 68000, 32000, 26500, 69000, 15000, 6000),
+        b"cICP": bytes([9, 16, 0, 0]),
+        b"cLLI": bytes(range(8)),
+        b"pHYs": struct.pack(">IIB", 11811, 2000, 1),
+        b"eXIf": camera_exif()[6:],
+        b"tEXt": "Author\0Zoë".encode("latin-1"),
+        b"iTXt": "Title\0\0\0ja\0題\0雑音".encode(),
+        b"prVt": b"private, and safe to copy",
+    }
+    data = png_file(1, 1, 8, 2, [[10, 100, 200]], *chunks.items(), (b"sBIT", b"\5\5\5"))
+    result = rewritten(data, "png")
+    assert read(result).pixels.tolist() == [[[10, 100, 200]]]
+    assert png_chunks(result).items() >= chunks.items()
+    assert b"sBIT" not in png_chunks(result)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("chunk", [(b"prVT", b"tied to the pixels"), (b"iCCP", b"p\0\0damaged")])
+def test_a_chunk_that_cannot_be_copied_is_named(chunk):
+    result = rewritten(png_file(1, 1, 8, 0, [[1]], chunk), "png", warns=chunk[0].decode())
+    assert chunk[0] not in png_chunks(result)
+
+
+def test_missing_rows_are_refused_though_every_checksum_is_right():
+    with pytest.raises(InputError, match="damaged"):
+        read(png_file(2, 3, 8, 0, [[1, 2], [3, 4]]))
+
+
+@pytest.mark.parametrize("disposal", list(PngImagePlugin.Disposal))
+@pytest.mark.parametrize("kind", ["png", "webp"])
+def test_an_animation_keeps_frames_and_timing(kind, disposal):
+    frames = np.repeat(noise((1, 8, 9, 4)), 3, axis=0)
+    frames[1, 2:4, 3:6], frames[2, 5:] = 200, 90
+    first, *rest = map(Image.fromarray, frames)
+    options = {"duration": [40, 80, 120], "loop": 2, "disposal": [0, disposal, 0]}
+    data = saved(first, "PNG", save_all=True, append_images=rest, **options)
+    picture = read(data)
+    assert_same(picture.pixels, frames)
+    assert picture.plane_count == 3
+    image = opened(encode(picture, kind))
+    shown = [(np.array(each), each.info["duration"]) for each in ImageSequence.Iterator(image)]
+    assert_same(np.stack([pixels for pixels, _ in shown]), frames)
+    assert ([duration for _, duration in shown], image.info["loop"]) == ([40, 80, 120], 2)
+    with pytest.raises(InputError, match="JPEG cannot hold the image's 3 frames"):
+        encode(picture, "jpg")
+
+
+@needs("imagecodecs")
+def test_pngsuite(shared_data):
+    import imagecodecs
+
+    files = sorted((shared_data / "files" / "pngsuite").glob("*.png"))
+    valid = [path for path in files if not path.name.startswith("x")]
+    assert (len(valid), len(files) - len(valid)) == (161, 14)
+    for path in valid:
+        expected = imagecodecs.png_decode(path.read_bytes())
+        assert_same(read(path).pixels, expected)
+        assert_same(imagecodecs.png_decode(rewritten(path, "png")), expected)
+    for path in set(files) - set(valid):
+        with pytest.raises(InputError, match=path.name):
+            read(path)
