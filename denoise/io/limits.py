@@ -10,8 +10,8 @@ from pathlib import Path
 
 from denoise.errors import InputError
 
-# The image, its cleaned copy, and a decoder's or an encoder's own.
-_COPIES = 3
+# The image, its cleaned copy, and an encoder's own, which Pillow pads to four bytes a pixel.
+_COPIES = 3.5
 _ALWAYS_FITS = 32 << 20
 _CGROUPS = Path("/sys/fs/cgroup")
 

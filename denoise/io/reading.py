@@ -1,5 +1,6 @@
 """`read`: from a path or bytes to a picture, or to one line that says why not."""
 
+import errno
 import io
 import os
 from pathlib import Path
@@ -52,6 +53,8 @@ def _decode(stream: BinaryIO, name: str, max_pixels: int) -> Picture:
     except MemoryError:
         raise InputError(f"{name}: there is not enough memory to decode it") from None
     except Exception as error:  # on bad bytes, decoders raise every type there is
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # the disk's fault; EINVAL is a seek to an offset that the file made up
         cause = " ".join(str(error).split()) or type(error).__name__
         raise InputError(
             f"{name}: damaged or unsupported {file_format.name} file: {cause}"

@@ -44,7 +44,8 @@ def fit_samples(picture: Picture, file_format: Format, request: Request) -> Pict
         request.depth if request.depth and not is_settled else _nearest(source, file_format)
     )
     white = picture.metadata.white
-    if target == source and (white is None or picture.metadata.format == file_format.name):
+    keeps_white = picture.metadata.format == file_format.name and not request.depth
+    if target == source and (white is None or keeps_white):
         scale = 1.0
     else:
         scale, white = _scale(picture, source, target, file_format), None

@@ -101,6 +101,12 @@ def test_the_colours_of_a_bayer_mosaic_are_not_mixed():
     )
 
 
+def test_cards_that_break_the_standard_are_carried_as_they_are():
+    data = written(fits.PrimaryHDU(SKY, fits.Header({"EXTNAME": "ab cd", "UNIT": "xm"})))
+    data = data.replace(b"'ab cd   '", b"ab cd     ").replace(b"'xm", b"'\xb5m")
+    assert rewritten(data, "fits") == data
+
+
 def test_a_stale_checksum_is_not_written():
     result = rewritten(written(fits.PrimaryHDU(SKY), checksum=True), "fits", warns="checksums")
     assert b"CHECKSUM" not in result

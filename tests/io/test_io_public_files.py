@@ -7,8 +7,11 @@ import pytest
 import tifffile
 from io_support import (
     assert_same,
+    jpeg_tables,
     needs,
+    opened,
     rewritten,
+    saved,
     strict,
 )
 

@@ -28,6 +28,9 @@ from denoise.io import SUFFIXES, check_writable, encode, formats, limits, read, 
 pytestmark = strict
 
 
+DNG_VERSION = (50706, "B", 4, (1, 4, 0, 0), True)
+
+
 def raw_under_a_preview():
     stream = io.BytesIO()
     with tifffile.TiffWriter(stream) as file:
@@ -40,7 +43,7 @@ def raw_under_a_preview():
     ("name", "data"),
     [
         ("renamed.tif", raw_under_a_preview()),
-        ("dng.tif", tiff(scene(), extratags=[(50706, "B", 4, (1, 4, 0, 0), True)])),
+        ("dng.tif", tiff(scene(), extratags=[DNG_VERSION], subfiletype=1)),
         ("preview.NEF", tiff(scene())),
         ("cr2.jpg", b"II*\0\x10\0\0\0CR\2\0" + bytes(99)),
         ("cr3.jpg", b"\0\0\0\x18ftypcrx " + bytes(99)),
@@ -51,6 +54,10 @@ def raw_under_a_preview():
 def test_camera_raw_is_refused_by_name(name, data):
     with pytest.raises(InputError, match=f"{name}: it is a camera raw file"):
         read(data, name=name)
+
+
+def test_a_developed_picture_with_tags_copied_from_its_raw_file_is_read():
+    assert np.array_equal(read(tiff(scene(), extratags=[DNG_VERSION])).pixels, scene())
 
 
 def test_content_decides_the_format_and_the_name_is_only_a_name(tmp_path):
@@ -186,7 +193,7 @@ def test_a_real_memory_cap_is_seen(tmp_path):
         "resource.setrlimit(resource.RLIMIT_AS, (used + 10**9,) * 2)\n"
         "read(sys.argv[1])"
     )
-    assert "need about 3.60 GB of memory" in run_python(script, tmp_path / "big.png").stderr
+    assert "need about 4.20 GB of memory" in run_python(script, tmp_path / "big.png").stderr
 
 
 def test_importing_loads_no_codec():

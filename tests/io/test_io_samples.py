@@ -83,6 +83,7 @@ def test_pnm_counts_keep_their_maximum_or_are_stretched():
     data = b"P5\n# lamp on\n2 1\n4095\n\x0f\xff\x08\x00"
     assert read(data).pixels.tolist() == [[4095, 2048]]
     assert rewritten(data, "pgm") == data
+    assert read(rewritten(data, "pgm", depth=16)).pixels.tolist() == [[65535, 32776]]
     assert read(rewritten(data, "png")).pixels.tolist() == [[65535, 32776]]
 
 

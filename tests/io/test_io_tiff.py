@@ -172,6 +172,13 @@ def test_one_file_of_an_ome_set_keeps_its_own_pages():
         ),
         (noise((8, 9), "int32"), {"bigtiff": True, "byteorder": ">"}, (8, 9), "L"),
         (noise((8, 9), "uint16"), {"photometric": "miniswhite"}, (8, 9), "L"),
+        (noise((8, 9, 3)), {"photometric": "rgb", "metadata": {"axes": "YXC"}}, (8, 9, 3), "RGB"),
+        (
+            noise((3, 8, 9)),
+            {"photometric": "rgb", "planarconfig": "separate", "metadata": {"axes": "ZYX"}},
+            (8, 9, 3),
+            "LLL",
+        ),
         (noise((8, 9, 1)), {}, (8, 9), "L"),
         (noise((8, 9)) > 99, {}, (8, 9), "L"),
         pytest.param(
@@ -226,6 +233,12 @@ def test_a_thumbnail_is_left_out_with_a_warning():
         file.write(scene()[::4, ::4], subfiletype=1, metadata=None)
         file.write(scene(), metadata=None)
     assert_same(read(rewritten(stream.getvalue(), "png", warns="thumbnails")).pixels, scene())
+
+
+def test_an_instruments_file_keeps_its_planes_and_names_what_it_loses():
+    data = pages(*STACK[:, 0], software="SI.VERSION_MAJOR = 2020")
+    result = parsed(rewritten(data, "tif", warns="metadata (scanimage)"))
+    assert_same(result.asarray(), STACK[:, 0])
 
 
 def test_an_unsupported_colour_space_is_named():

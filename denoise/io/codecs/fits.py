@@ -46,6 +46,11 @@ class _Unit:
         axes = range(self.value(prefix + "NAXIS"), 0, -1)
         return tuple(self.value(f"{prefix}NAXIS{axis}") for axis in axes)
 
+    def text(self, keyword: str) -> str | None:
+        """A card's value as written, for names, which programs do not always quote."""
+        found = (re.match(rf"{keyword:8}= *'?([^'/]*)", card) for card in self.cards)
+        return next((match[1].strip() for match in found if match), None)
+
     @property
     def prefix(self) -> str:
         """A tile-compressed image is a table, with the image's own keywords behind a Z."""
@@ -64,12 +69,12 @@ def decode(stream: BinaryIO, limit: Limit) -> Picture:
     if not images:
         raise InputError("it holds no image, only headers, tables or spectra")
     images = [
-        u for u in images if not _NOT_LIGHT.search(str(u.value("EXTNAME", "")).upper())
+        u for u in images if not _NOT_LIGHT.search((u.text("EXTNAME") or "").upper())
     ] or images
-    for unit in images:
-        limit.admit(
-            math.prod(unit.shape(unit.prefix)), abs(unit.value(unit.prefix + "BITPIX")) // 8
-        )
+    limit.admit(
+        sum(math.prod(unit.shape(unit.prefix)) for unit in images),
+        max(abs(unit.value(unit.prefix + "BITPIX")) // 8 for unit in images),
+    )
 
     pictures: list[Picture] = []
     carried: list[bytes] = []
@@ -131,7 +136,7 @@ def _picture(stream: BinaryIO, unit: _Unit) -> Picture:
         dtype = np.dtype(_TYPES[unit.value("BITPIX")]).newbyteorder(">")
         stored = np.frombuffer(stream.read(unit.end - unit.data_start), dtype).reshape(unit.shape())
 
-    metadata = Metadata(mosaic=bool(str(unit.value("BAYERPAT", "")).strip()) and stored.ndim == 2)
+    metadata = Metadata(mosaic=bool(unit.text("BAYERPAT")) and stored.ndim == 2)
     pixels = _physical(stored.astype(stored.dtype.newbyteorder("=")), unit, metadata)
     cards = [card for card in unit.cards if not _STORAGE.match(card) and not _CHECKSUM.match(card)]
     if any(map(_CHECKSUM.match, unit.cards)):
@@ -139,7 +144,7 @@ def _picture(stream: BinaryIO, unit: _Unit) -> Picture:
     metadata.coding["cards"] = [card for card in unit.cards if not _CHECKSUM.match(card)]
     if any(card.strip() and not card.startswith("EXTEND ") for card in cards):
         metadata.native[_CARDS] = cards
-    if pixels.ndim > 2 and pixels.shape[-3] == 3 and str(unit.value("CTYPE3")).strip() == "RGB":
+    if pixels.ndim > 2 and pixels.shape[-3] == 3 and unit.text("CTYPE3") == "RGB":
         pixels = np.ascontiguousarray(np.moveaxis(pixels, -3, -1))
         return Picture(pixels, "YXS".rjust(pixels.ndim, "Q"), "RGB", metadata)
     return Picture(pixels, "YX".rjust(pixels.ndim, "Q"), "L", metadata)
@@ -238,13 +243,14 @@ def _cards(
     keywords |= {f"NAXIS{axis}": side for axis, side in enumerate(stored.shape[::-1], 1)}
     if not is_primary:
         keywords |= {"PCOUNT": 0, "GCOUNT": 1}
-    elif (has_extensions or old.value("EXTEND")) and _Unit(kept, 0).value("EXTEND") is None:
+    elif (has_extensions or old.text("EXTEND") == "T") and _Unit(kept, 0).text("EXTEND") is None:
         keywords["EXTEND"] = True
-    if picture.layout == "RGB" and _Unit(kept, 0).value("CTYPE3") is None:
+    if picture.layout == "RGB" and _Unit(kept, 0).text("CTYPE3") is None:
         keywords["CTYPE3"] = "RGB"
     cards = []
     for keyword, value in (keywords | scaling).items():
-        if old.value(keyword) == value:  # with its comment, and all its digits
+        is_same = old.text(keyword) == "T" if value is True else old.value(keyword) == value
+        if is_same:  # with its comment, and all its digits
             cards.append(next(card for card in old.cards if card.startswith(f"{keyword:8}=")))
         else:
             cards.append(fits.Card(keyword, value).image)

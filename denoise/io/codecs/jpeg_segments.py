@@ -54,6 +54,8 @@ def to_metadata(segments: list[tuple[int, bytes]]) -> Metadata:
             unit, x, y = struct.unpack_from(">BHH", data, 7)
             if unit in (1, 2) and x and y:
                 metadata.dpi = (x, y) if unit == 1 else (x * 2.54, y * 2.54)
+            elif x != y:
+                metadata.unread.append("the pixel aspect")
         elif marker == APP1 and data.startswith(exif.PREFIX[:5]) and not metadata.exif:
             metadata.exif = data[len(exif.PREFIX) :]
         elif marker == APP1 and data.startswith(_XMP) and not metadata.xmp:

@@ -114,8 +114,9 @@ def decode(stream: BinaryIO, limit: Limit) -> Picture:
 def _refuse_raw(first: Any) -> None:
     for page in first, *(first.pages or ()):
         if (
-            _DNG_VERSION in page.tags
-            or _CFA_PATTERN in page.tags
+            # A developed picture may carry these two, copied along with the EXIF.
+            (_DNG_VERSION in page.tags and (page.is_reduced or page.subifds))
+            or (_CFA_PATTERN in page.tags and page.samplesperpixel == 1)
             or page.photometric in _RAW_PHOTOMETRICS
             or page.compression in _RAW_COMPRESSIONS
         ):
@@ -145,7 +146,9 @@ def _declared_images(file: Any, limit: Limit) -> list[_Image]:
 
 def _runs_of_pages(file: Any, limit: Limit) -> list[_Image]:
     """tifffile's own grouping would reorder pages, and take a small page for a pyramid's level."""
-    pages = []
+    pages, first = [], file.pages.first
+    if file.is_uniform and not first.is_reduced:  # to refuse a long stack without parsing it
+        _admit(first, first.size * len(file.pages), replace(limit))
     for page in (each.aspage() for each in file.pages):
         _refuse_raw(page)
         if any(sub.size > page.size for sub in page.pages or ()):
@@ -213,15 +216,26 @@ def _picture(file: Any, reader: Reader, image: _Image) -> Picture:
         metadata.unread.append(f"the instrument's own metadata ({image.kind})")
     tiff_tags.to_metadata(pages, description, metadata)
 
-    axes = image.axes
-    if axes.count("Y") != 1 or axes.count("X") != 1:
-        axes = key.axes.rjust(len(image.shape), "Q")
+    axes = _axes(image)
     order = sorted(range(len(axes)), key=lambda axis: "YXS".find(axes[axis]))
     pixels = image.samples().transpose(order)
     metadata.coding |= {"order": order, "shape": pixels.shape}
     pixels, layout = _interpret(np.ascontiguousarray(pixels), image, metadata)
+    if layout == "RGB" and metadata.coding["planar"] and "S" not in image.axes:
+        # Three planes that tifffile stored as RGB by default, and their author named otherwise.
+        layout, metadata.coding["declared rgb"] = "LLL", True
     axes = "".join(axes[axis] for axis in order).ljust(pixels.ndim, "S")
     return Picture(pixels, axes, layout, metadata)
+
+
+def _axes(image: _Image) -> str:
+    """The declared axes, except where their names hide the rows, the columns or the samples."""
+    axes, stored = image.axes, image.key.axes
+    if axes.count("Y") != 1 or axes.count("X") != 1:
+        return str(stored).rjust(len(axes), "Q")
+    if image.kind == "shaped" and "S" in stored and "S" not in axes:
+        return axes[: -len(stored)].replace("Y", "Q").replace("X", "Q") + stored
+    return axes
 
 
 def _describe(file: Any, image: _Image, metadata: Metadata) -> str:
@@ -277,6 +291,8 @@ def _interpret(pixels: Array, image: _Image, metadata: Metadata) -> tuple[Array,
     else:
         name = getattr(photometric, "name", photometric)
         raise InputError(f"its colour space ({name}) is not supported; convert it to RGB")
+    if key.samplesperpixel < len(layout) and image.kind in _OPEN_KINDS:
+        raise ValueError("it has fewer channels than its colour space")
     unnamed = "L" if layout == "L" else "-"  # further gray bands are measurements too
     layout += "".join(_EXTRA_LETTERS.get(extra, unnamed) for extra in key.extrasamples)
     if layout == "RGB" and key.samplesperpixel == 4:

@@ -78,6 +78,8 @@ def _series(picture: Picture, request: Request) -> _Series:
     colours = next((each for each in ("RGB", "CMYK") if layout.startswith(each)), layout[0])
     options = _compression(pixels, coding)
     options["photometric"] = {"RGB": "rgb", "CMYK": "separated"}.get(colours, "minisblack")
+    if coding.get("declared rgb") and layout == "LLL":
+        colours, options["photometric"] = "RGB", "rgb"
     if pixels.dtype == np.float16 and _is_for_microscopy(picture, request):
         pixels = pixels.astype(np.float32)  # which holds every half exactly
     is_rescaled = coding.get("scale", 1) != 1
