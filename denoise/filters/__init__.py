@@ -7,9 +7,26 @@ from typing import Any
 
 from denoise.errors import InputError
 from denoise.filters.base import Filter
+from denoise.filters.convolve import Convolve
+from denoise.filters.dct import DCT
+from denoise.filters.gaussian import Gaussian
+from denoise.filters.median import Median
 from denoise.filters.neural import Neural
+from denoise.filters.nlm import NLM
+from denoise.filters.wiener import Wiener
 
-__all__ = ["Filter", "Neural", "parse", "summary"]
+__all__ = [
+    "DCT",
+    "NLM",
+    "Convolve",
+    "Filter",
+    "Gaussian",
+    "Median",
+    "Neural",
+    "Wiener",
+    "parse",
+    "summary",
+]
 
 for _module in pkgutil.iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")

@@ -25,6 +25,23 @@ class Operation:
         """A tile gives the whole image's result if it starts on a multiple of this."""
         return 1
 
+    @property
+    def wraps(self) -> bool:
+        """Whether outputs at one edge depend on inputs at the opposite edge."""
+        return False
+
+    @property
+    def flat_gain(self) -> float:
+        """The factor by which it multiplies a flat image."""
+        return 1.0
+
+    def as_selection(self, gain: float) -> Self | None:
+        """If each output is one of the inputs: the operation for values not multiplied by `gain`.
+
+        Its runners also take float64 to float64, so that it can be exact on any image.
+        """
+        return None
+
     def cropped(self, rows: slice, columns: slice) -> Self:
         """The operation for one tile; it differs only if it holds a value for each pixel."""
         return self

@@ -1,18 +1,21 @@
 """One image on its way through a back end, tile by tile."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from math import isclose
 
 import numpy as np
 
 from denoise.backends.base import Backend, DeviceFullError
-from denoise.errors import DeviceError
+from denoise.errors import DeviceError, InputError
 from denoise.filters import Filter
-from denoise.graph import Array, Graph, alignment_of, halo_of, round_up
+from denoise.graph import Array, Graph, Operation, alignment_of, halo_of, round_up
 from denoise.pipeline import conditioning
 from denoise.pipeline.arrays import Channels, library_of
 from denoise.pipeline.survey import Scene, Survey
 from denoise.pipeline.tiling import Tile, plan_tiles
+from denoise.pipeline.wrapping import wrap_tile
 
 Progress = Callable[[int, int], None]
 
@@ -31,9 +34,10 @@ class Job:
         self.filters, self.survey, self.channels = filters, survey, channels
         self.source_type = source_type.newbyteorder("=")
         self.target_type = target_type.newbyteorder("=")
-        self.graphs: list[Graph] = [
-            [operation for step in filters for operation in step.lower(scene)] for scene in survey
-        ]
+        lowered = [_lower(filters, scene) for scene in survey]
+        self.graphs = [graph for graph, _ in lowered]
+        self._result_scenes = [scene for _, scene in lowered]
+        self.wraps = any(operation.wraps for graph in self.graphs for operation in graph)
         self.bypasses_outliers = bool(filters) and filters[0].bypasses_outliers
         self.non_finite = 0
         # Bytes with nothing hidden go into a graph as they are.
@@ -62,17 +66,26 @@ class Job:
         return 2 * ends * height * width + inside
 
     def tiles(self, backend: Backend, shape: tuple[int, int], budget: int) -> list[Tile]:
-        tiles = plan_tiles(
-            shape, self.halo, self.alignment, lambda *size: self.memory(backend, *size) <= budget
-        )
+        halo, alignment = self.halo, self.alignment
+        strip = halo + alignment if self.wraps else 0
+
+        def fits(height: int, width: int) -> bool:
+            size = min(height + strip, shape[0]), min(width + strip, shape[1])
+            return self.memory(backend, *size) <= budget
+
+        tiles = plan_tiles(shape, halo, alignment, fits)
         if not tiles:
             raise DeviceError(
                 f"{backend.name}: {budget / 2**20:.0f} MiB of memory is too little for one tile"
             )
+        if self.wraps and len(tiles) > 1:
+            return [wrap_tile(tile, shape, halo, alignment) for tile in tiles]
         return tiles
 
     def run(self, backend: Backend, image: Array, budget: int, progress: Progress | None) -> Array:
         """Filter an (H, W, C) array that is on the host, or on the back end's own device."""
+        if self.wraps and self.survey[0].shape != image.shape[:2]:
+            raise InputError("mode=wrap needs the whole image at once: give the array one chunk")
         while True:
             tiles = self.tiles(backend, image.shape[:2], budget)
             self.non_finite = 0
@@ -120,13 +133,11 @@ class Job:
         alpha = self.channels.alpha
         transparent = None if alpha is None else pixels[..., alpha, None] == 0
         if self.channels.letters in ("L", "RGB"):
-            return self._filter_group(backend, tile, pixels, None, self.graphs[0], self.survey[0])
+            return self._filter_group(backend, tile, pixels, None, 0)
         result = pixels[tile.keep].astype(self.target_type)
-        for group, graph, scene in zip(self.channels.groups, self.graphs, self.survey, strict=True):
+        for index, group in enumerate(self.channels.groups):
             values = pixels[..., group]
-            result[..., group] = self._filter_group(
-                backend, tile, values, transparent, graph, scene
-            )
+            result[..., group] = self._filter_group(backend, tile, values, transparent, index)
         return result
 
     def _filter_group(
@@ -135,11 +146,10 @@ class Job:
         tile: Tile,
         values: Array,
         transparent: Array | None,
-        graph: Graph,
-        scene: Scene,
+        group: int,
     ) -> Array:
-        xp = backend.xp
-        graph = [operation.cropped(*tile.read) for operation in graph]
+        xp, scene = backend.xp, self.survey[group]
+        graph = [operation.cropped(*tile.read) for operation in self.graphs[group]]
         hidden = None
         if transparent is not None and transparent.any():
             hidden = xp.broadcast_to(transparent, values.shape)
@@ -151,16 +161,57 @@ class Job:
         if values.dtype.kind == "f" and (non_finite := ~xp.isfinite(values)).any():
             self.non_finite += int(non_finite[tile.keep].sum())
             hidden = non_finite if hidden is None else hidden | non_finite
-        working = conditioning.to_working_units(xp, values, scene)
-        if self.bypasses_outliers and values.dtype != np.uint8:
-            outliers = conditioning.find_outliers(xp, working, hidden, scene)
-            if outliers.any():
-                hidden = outliers if hidden is None else hidden | outliers
-        if hidden is not None:
-            working = conditioning.fill_hidden(xp, working, hidden, scene)
+        selections = [each for operation in graph if (each := operation.as_selection(scene.gain))]
+        if len(selections) == len(graph):
+            result, scene = _select(backend, selections, values, hidden, scene)
+        else:
+            working = conditioning.to_working_units(xp, values, scene)
+            if self.bypasses_outliers and values.dtype != np.uint8:
+                outliers = conditioning.find_outliers(xp, working, hidden, scene)
+                if outliers.any():
+                    hidden = outliers if hidden is None else hidden | outliers
+            if hidden is not None:
+                working = conditioning.fill_hidden(xp, working, hidden, scene)
+            result, scene = backend.run(graph, working, np.float32), self._result_scenes[group]
 
-        result = backend.run(graph, working, np.float32)[tile.keep]
-        result = conditioning.from_working_units(xp, result, scene, self.target_type)
+        result = conditioning.from_working_units(xp, result[tile.keep], scene, self.target_type)
         if hidden is not None:
             result = xp.where(hidden[tile.keep], values[tile.keep].astype(result.dtype), result)
         return result
+
+
+def _lower(filters: Sequence[Filter], scene: Scene) -> tuple[Graph, Scene]:
+    """The filters' operations, and the scene that their result belongs to."""
+    graph: list[Operation] = []
+    for step in filters:
+        for operation in step.lower(scene):
+            graph.append(operation)
+            if not isclose(operation.flat_gain, 1, rel_tol=1e-15):
+                scene = _amplified(scene, operation.flat_gain)
+    return graph, scene
+
+
+def _amplified(scene: Scene, factor: float) -> Scene:
+    """The offset never passes through a graph, so it must be multiplied here."""
+    scene = replace(scene, offset=scene.offset * factor, middle=scene.middle * factor)
+    # An edge detector's weights sum to about 0, which says nothing of its result's range.
+    if factor < 1e-6:
+        return scene
+    limits = {name: value * factor for name, value in vars(scene.levels).items()}
+    levels = replace(scene.levels, **limits | {"curved": scene.levels.curved})
+    return replace(scene, levels=levels, extent=scene.extent * factor)
+
+
+def _select(
+    backend: Backend, graph: Graph, values: Array, hidden: Array | None, scene: Scene
+) -> tuple[Array, Scene]:
+    """Runs selections on the image's own numbers, which working units could round."""
+    dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+    values = values.astype(dtype, order="C", copy=False)
+    scene = Scene(scene.shape, scene.channels, middle=scene.middle / scene.gain + scene.offset)
+    if hidden is not None:
+        with np.errstate(over="ignore"):
+            values = conditioning.fill_hidden(backend.xp, values, hidden, scene)
+    for operation in graph:
+        values = backend.run([operation], values, dtype)
+    return values, scene

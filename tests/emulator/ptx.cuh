@@ -74,3 +74,6 @@ inline void mma_16x8x16(float (&sums)[4], const u32 (&a)[4], u32 b_first, u32 b_
   mma_16x8x8(sums, a[0], a[1], b_first);
   mma_16x8x8(sums, a[2], a[3], b_second);
 }
+
+inline float fast_reciprocal(float value) { return 1 / value; }
+inline float fast_exp2(float value) { return std::exp2(value); }

@@ -3,7 +3,13 @@
 from denoise.backends import cpu_count
 from denoise.backends.base import Backend
 from denoise.backends.cpu.network import NetworkRunner
+from denoise.backends.cpu.patches import DctRunner, NonLocalMeansRunner
+from denoise.backends.cpu.stencil import StencilRunner
+from denoise.backends.cpu.windows import MedianRunner, WienerRunner
+from denoise.graph.convolution import Convolution2D
 from denoise.graph.network import Network
+from denoise.graph.patches import DctShrinkage, NonLocalMeans
+from denoise.graph.windows import LocalWiener, WindowMedian
 
 
 class CpuBackend(Backend):
@@ -13,4 +19,11 @@ class CpuBackend(Backend):
 
     def __init__(self) -> None:
         self.description = f"cpu: {cpu_count()} cores"
-        self.runners = {Network: NetworkRunner()}
+        self.runners = {
+            Convolution2D: StencilRunner(),
+            DctShrinkage: DctRunner(),
+            LocalWiener: WienerRunner(),
+            Network: NetworkRunner(),
+            NonLocalMeans: NonLocalMeansRunner(),
+            WindowMedian: MedianRunner(),
+        }

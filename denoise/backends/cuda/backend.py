@@ -7,10 +7,25 @@ import numpy as np
 
 from denoise.backends.base import Backend
 from denoise.backends.cuda.device import CudaDevice
+from denoise.backends.cuda.filtering import FilterRunner
 from denoise.backends.cuda.network import NetworkRunner
+from denoise.backends.cuda.patches import DctRunner, NonLocalMeansRunner
 from denoise.backends.cuda.self_check import check_against_cpu
-from denoise.graph import Array
+from denoise.backends.cuda.stencil import StencilRunner
+from denoise.backends.cuda.windows import MedianRunner, WienerRunner
+from denoise.graph import Array, Operation
+from denoise.graph.convolution import Convolution2D
 from denoise.graph.network import Network
+from denoise.graph.patches import DctShrinkage, NonLocalMeans
+from denoise.graph.windows import LocalWiener, WindowMedian
+
+FILTER_RUNNERS: dict[type[Operation], type[FilterRunner]] = {
+    Convolution2D: StencilRunner,
+    DctShrinkage: DctRunner,
+    LocalWiener: WienerRunner,
+    NonLocalMeans: NonLocalMeansRunner,
+    WindowMedian: MedianRunner,
+}
 
 
 class CudaBackend(Backend):
@@ -21,7 +36,8 @@ class CudaBackend(Backend):
         self.device, self.xp = device, device.xp
         self.name, self.description = f"cuda:{device.card.index}", device.card.description
         with self.active():
-            self.runners = {Network: NetworkRunner(device)}
+            self.runners = {kind: runner(device) for kind, runner in FILTER_RUNNERS.items()}
+            self.runners[Network] = NetworkRunner(device)
             check_against_cpu(self, device)
 
     def active(self) -> AbstractContextManager[None]:

@@ -1,0 +1,186 @@
+"""Runs DCT shrinkage and non-local means on a card."""
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from denoise.backends.base import Launch
+from denoise.backends.cuda.arguments import pack, struct
+from denoise.backends.cuda.compiler import Kernel
+from denoise.backends.cuda.device import CudaDevice
+from denoise.backends.cuda.filtering import FilterRunner, count_tiles, left_operands, right_operands
+from denoise.graph import Array, round_up
+from denoise.graph.convolution import band
+from denoise.graph.patches import (
+    DCT_BASIS,
+    DCT_NOISE_POWERS,
+    DCT_SIDE,
+    DCT_THRESHOLDS,
+    POOL_SIDE,
+    DctShrinkage,
+    NonLocalMeans,
+)
+
+FIND_COLOUR = Kernel.of("find_colour", threads=256, THREADS=256, THREAD_PIXELS=32)
+
+DCT_TILE_SIDE = 64
+# Sigma as dct.cu sees it: small, so that fp16 reaches a million sigmas from the middle.
+DCT_SIGMA = 2.0**-6
+SHRINKAGE = struct(
+    tables=np.uint64, pilot=np.uint64, coloured=np.uint64, middle=np.float32, scale=np.float32
+)
+
+NLM_WARPS_DOWN, NLM_WARPS_ACROSS = 2, 4
+LIKENESS = struct(
+    bands=np.uint64,
+    coloured=np.uint64,
+    gray_gain=np.float32,
+    gray_allowance=np.float32,
+    brightness_gain=np.float32,
+    colour_gain=np.float32,
+    colour_allowance=np.float32,
+)
+
+
+class _PatchRunner(FilterRunner):
+    def __init__(self, device: CudaDevice) -> None:
+        super().__init__(device)
+        self._tables: dict[Hashable, Array] = {}
+
+    def _table(self, key: Hashable, make: Callable[[], np.ndarray]) -> int:
+        """The address of constants that are sent to the card once."""
+        if key not in self._tables:
+            self._tables.setdefault(key, self._device.constant(make()))
+        return self._device.address(self._tables[key])
+
+    def _find_colour(self, source: Array) -> Array:
+        """A flag that stays on the card, so that nothing waits for it; 0 for a gray image."""
+        height, width, channels = source.shape
+        coloured = self._device.xp.zeros(1, np.uint32)
+        if channels == 3:
+            blocks = -(-height * width // (FIND_COLOUR.threads * FIND_COLOUR["THREAD_PIXELS"]))
+            self._launch(FIND_COLOUR, blocks, source, source, coloured)
+        return coloured
+
+
+def _dct_kernel(wiener: bool, precise: bool) -> Kernel:
+    window = 2 * (1 + wiener) * (1 + precise) * (DCT_TILE_SIDE // 8 + 2) * 128
+    return Kernel.of(
+        "dct",
+        threads=96,
+        shared_bytes=3 * (window + 4 * 8 * (DCT_TILE_SIDE + 8)),
+        WIENER=wiener,
+        PRECISE=precise,
+        TILE_SIDE=DCT_TILE_SIDE,
+    )
+
+
+def _dct_tables() -> np.ndarray:
+    """`Tables` of kernels/dct.cu, as bytes."""
+    # For each of 8 shifts, the transform of the 8 values that start there in a row of 16.
+    shifted = band(DCT_BASIS, DCT_SIDE, 16).swapaxes(0, 1)
+    forward = shifted.reshape(4, 16, 16)
+    # Each direction averages over its shifts.
+    inverse = left_operands(forward.swapaxes(1, 2) / DCT_SIDE)
+    across = right_operands(shifted.swapaxes(1, 2).reshape(4, 32, 8))
+    matrices = np.array([left_operands(forward), inverse, across, inverse], np.float16)
+    levels = np.array([DCT_THRESHOLDS * DCT_SIGMA, DCT_NOISE_POWERS * DCT_SIGMA**2], np.float32)
+    return np.frombuffer(matrices.tobytes() + levels.tobytes(), np.uint8)
+
+
+class DctRunner(_PatchRunner):
+    @staticmethod
+    def kernels(operation: DctShrinkage) -> list[Kernel]:
+        both = (False, True)
+        return [FIND_COLOUR, *(_dct_kernel(wiener, precise) for wiener in both for precise in both)]
+
+    def run(self, operation: DctShrinkage, source: Array, target: Array) -> None:
+        device = self._device
+        coloured, pilot = self._find_colour(source), device.xp.empty(source.shape, np.float32)
+        arguments = pack(
+            SHRINKAGE,
+            tables=self._table("dct", _dct_tables),
+            pilot=device.address(pilot),
+            coloured=device.address(coloured),
+            middle=operation.middle,
+            scale=DCT_SIGMA / operation.sigma,
+        )
+        blocks = count_tiles(source.shape[0], source.shape[1], DCT_TILE_SIDE, DCT_TILE_SIDE)
+        precise = source.dtype != np.uint8
+        self._launch(_dct_kernel(False, precise), blocks, source, pilot, arguments)
+        self._launch(_dct_kernel(True, precise), blocks, source, target, arguments)
+
+    def workspace(self, operation: DctShrinkage, height: int, width: int, channels: int) -> int:
+        return 4 * height * width * channels
+
+    def explain(
+        self, operation: DctShrinkage, height: int, width: int, channels: int
+    ) -> list[Launch]:
+        gemm = (height * width * channels * DCT_SIDE, DCT_SIDE, 16)
+        return [
+            Launch("threshold", gemm, "dct, 2 times in one launch", True),
+            Launch("Wiener", gemm, "dct, 3 times in one launch", True),
+        ]
+
+
+def _nlm_tile(operation: NonLocalMeans) -> tuple[int, int]:
+    kept = 16 - 2 * operation.margin
+    return NLM_WARPS_DOWN * kept, NLM_WARPS_ACROSS * kept
+
+
+def _nlm_kernel(operation: NonLocalMeans) -> Kernel:
+    rows, columns = (side + 2 * operation.halo for side in _nlm_tile(operation))
+    stride = round_up(columns - 4, 8) + 4
+    return Kernel.of(
+        "non_local_means",
+        threads=32 * NLM_WARPS_DOWN * NLM_WARPS_ACROSS,
+        shared_bytes=3 * 4 * rows * stride,
+        SEARCH=operation.search,
+        MARGIN=operation.margin,
+        WARPS_DOWN=NLM_WARPS_DOWN,
+        WARPS_ACROSS=NLM_WARPS_ACROSS,
+        BOX_STRIDE=stride,
+    )
+
+
+def _nlm_bands(operation: NonLocalMeans) -> np.ndarray:
+    # The pixel that each index of an operand stands for: see kernels/non_local_means.cu.
+    places = np.arange(16).reshape(2, 2, 4).swapaxes(1, 2).ravel()
+    bands = [
+        band(weights, 16, 32)[np.ix_(places, places + len(weights) // 2)]
+        for weights in (operation.taper, np.ones(POOL_SIDE))
+    ]
+    return left_operands(np.array(bands, np.float16))
+
+
+class NonLocalMeansRunner(_PatchRunner):
+    @staticmethod
+    def kernels(operation: NonLocalMeans) -> list[Kernel]:
+        return [FIND_COLOUR, _nlm_kernel(operation)]
+
+    def run(self, operation: NonLocalMeans, source: Array, target: Array) -> None:
+        coloured = self._find_colour(source)
+        gray, colour = operation.likeness(1), operation.likeness(3)
+        arguments = pack(
+            LIKENESS,
+            bands=self._table(operation.patch, lambda: _nlm_bands(operation)),
+            coloured=self._device.address(coloured),
+            gray_gain=gray.gains[0],
+            gray_allowance=gray.allowance,
+            brightness_gain=colour.gains[0],
+            colour_gain=colour.gains[1],
+            colour_allowance=colour.allowance,
+        )
+        blocks = count_tiles(source.shape[0], source.shape[1], *_nlm_tile(operation))
+        self._launch(_nlm_kernel(operation), blocks, source, target, arguments)
+
+    def explain(
+        self, operation: NonLocalMeans, height: int, width: int, channels: int
+    ) -> list[Launch]:
+        squares = count_tiles(height, width, *_nlm_tile(operation))
+        squares *= NLM_WARPS_DOWN * NLM_WARPS_ACROSS * operation.search**2
+        return [
+            Launch(
+                "patch sums", (16, 16 * squares, 16), "non_local_means, 4 times in one launch", True
+            )
+        ]

@@ -1,0 +1,31 @@
+"""Sliding DCT shrinkage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from denoise.filters.base import Filter
+from denoise.filters.noise_level import NoiseLevel
+
+if TYPE_CHECKING:
+    from denoise.graph import Graph
+    from denoise.pipeline.survey import Scene
+
+
+@dataclass(frozen=True)
+class DCT(NoiseLevel, Filter):
+    """Shrinks the 8x8 DCT at every position: the best classical filter for fine grain.
+
+    Args:
+        sigma: The noise's standard deviation in the image's units; estimated if not given.
+        strength: From 0, the input, to 2: a factor on sigma.
+    """
+
+    bypasses_outliers = True
+
+    def lower(self, scene: Scene) -> Graph:
+        from denoise.graph.patches import DctShrinkage
+
+        sigma = self.working_sigma(scene)
+        return [DctShrinkage(sigma, scene.middle)] if sigma else []

@@ -1,0 +1,104 @@
+"""Operations that remove white noise patch by patch. The image is reflected at its border.
+
+Colour is handled in an opponent space. An image whose channels are equal is taken for the one gray
+channel that it holds, since its noise would all fall in the first opponent channel.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from denoise.graph import Operation
+
+
+def cosine_basis(size: int) -> np.ndarray:
+    """The orthonormal DCT-II: a row for each frequency."""
+    basis = np.cos(np.pi / size * np.outer(np.arange(size), np.arange(size) + 0.5))
+    return basis / np.linalg.norm(basis, axis=1, keepdims=True)
+
+
+# Brightness, red against blue, and green against both. kernels/colour.cuh has the same numbers.
+OPPONENTS = cosine_basis(3).round(12).astype(np.float32)
+
+DCT_SIDE = 8
+# Rounded as tensor cores need it. Only what is removed goes through it, so this costs nothing.
+DCT_BASIS = cosine_basis(DCT_SIDE).astype(np.float16).astype(np.float32)
+
+
+def _by_frequency(brightness: tuple[float, float], colour: tuple[float, float]) -> np.ndarray:
+    """(plane, down, across): for each plane, a level and a slope over the log of the frequency."""
+    logs = np.log(np.hypot(*np.indices((DCT_SIDE, DCT_SIDE))).clip(1) / 3)
+    return np.array(
+        [level + slope * logs for level, slope in (brightness, colour, colour)], np.float32
+    )
+
+
+# For a sigma of 1. Fitted on crops of the training photos at sigma 15 to 40. Means are kept.
+DCT_THRESHOLDS = _by_frequency((3.0, 0.15), (3.4, 0.65))
+DCT_NOISE_POWERS = np.exp(_by_frequency((0.0, -0.4), (0.0, -0.8)))
+DCT_THRESHOLDS[:, 0, 0] = DCT_NOISE_POWERS[:, 0, 0] = 0
+
+
+@dataclass(frozen=True)
+class DctShrinkage(Operation):
+    """Shrinks the DCT of the patch at every position, and averages the patches.
+
+    A first pass drops small coefficients. Its result is the pilot that sets the Wiener gain of
+    each coefficient in the second. Neither changes a patch's mean.
+    """
+
+    sigma: float
+    middle: float  # a usual value of the picture
+
+    @property
+    def halo(self) -> int:
+        return 2 * (DCT_SIDE - 1)
+
+
+# A pair of pixels weighs as much as the pairs in a square of this side around it, together.
+POOL_SIDE = 3
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """A pair of patches weighs min(1, 2 ** (allowance - distance)).
+
+    The distance is the tapered mean of their squared differences, summed over planes that are
+    each multiplied by a gain.
+    """
+
+    gains: tuple[float, ...]
+    allowance: float
+
+
+@dataclass(frozen=True)
+class NonLocalMeans(Operation):
+    """Averages each pixel with those in a search window whose surroundings look like its own."""
+
+    sigma: float
+    patch: int
+    search: int
+
+    @property
+    def halo(self) -> int:
+        return self.search // 2 + self.margin
+
+    @property
+    def margin(self) -> int:
+        """How far from a pair of pixels the differences that weigh it can lie."""
+        return self.patch // 2 + POOL_SIDE // 2
+
+    @property
+    def taper(self) -> np.ndarray:
+        """The share of each row, or column, in a patch's distance."""
+        triangle = np.bartlett(self.patch + 2)[1:-1]
+        return (triangle / triangle.sum()).astype(np.float32)
+
+    def likeness(self, planes: int) -> Likeness:
+        # Colour differences are mostly noise, so brightness has the larger say.
+        shares, decay = ((1.0,), 0.5) if planes == 1 else ((0.56, 0.22, 0.22), 0.42)
+        # Larger patches measure a distance more surely.
+        decay *= 5 / self.patch
+        gains = tuple((share / decay) ** 0.5 / self.sigma for share in shares)
+        # Noise alone puts two patches 2 sigma squared apart.
+        return Likeness(gains, 2 / decay)
