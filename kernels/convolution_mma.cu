@@ -15,7 +15,8 @@
 
 constexpr int TILE_SIDE = 16, WARPS = 4, THREADS = 32 * WARPS, WARP_ROWS = TILE_SIDE / WARPS;
 constexpr int HALO = SIDE / 2, TAPS = SIDE * SIDE, BOX_SIDE = TILE_SIDE + 2 * HALO;
-constexpr int GROUPS = TILE_COLUMNS / 8;
+// The first layer's K is short, so it makes its columns in passes: fewer registers, more blocks.
+constexpr int COLUMNS = READS_PIXELS ? 32 : TILE_COLUMNS, GROUPS = COLUMNS / 8;
 
 struct Stage {
   uint4 cells[STAGE_PLANES][BOX_SIDE][BOX_SIDE];
@@ -32,8 +33,58 @@ DEVICE Tile tile_of_block(const Layer& layer) {
   return {int(place / across * TILE_SIDE), int(place % across * TILE_SIDE), int(index % layer.column_tiles)};
 }
 
+// The box's cells are dealt out to the threads in rounds; the last round may leave some idle.
+struct BoxCell {
+  static constexpr int ROUNDS = (BOX_SIDE * BOX_SIDE + THREADS - 1) / THREADS;
+  u32 row, column;
+  int y, x;
+  bool exists;
+
+  DEVICE BoxCell(Tile tile, int round) {
+    const u32 index = round * THREADS + threadIdx.x;
+    row = index / BOX_SIDE, column = index % BOX_SIDE;
+    y = tile.top - HALO + row, x = tile.left - HALO + column;
+    exists = round + 1 < ROUNDS || row < BOX_SIDE;
+  }
+};
+
+DEVICE void load_features(Stage& stage, const Layer& layer, Tile tile, int first_plane) {
+#pragma unroll
+  for (int round = 0; round < BoxCell::ROUNDS; ++round) {
+    const BoxCell cell(tile, round);
+    if (!cell.exists) break;
+    const bool inside = (u32)cell.y < (u32)layer.height && (u32)cell.x < (u32)layer.width;
+    const u32 place = inside ? cell.y * layer.width + cell.x : 0, plane_size = layer.height * layer.width;
+#pragma unroll
+    for (int plane = 0; plane < STAGE_PLANES; ++plane)
+      copy_async(&stage.cells[plane][cell.row][cell.column],
+                 layer.input + ((first_plane + plane) * plane_size + place), inside);
+  }
+}
+
+DEVICE void load_picture(Stage& stage, const Frame& frame, Tile tile) {
+  // Every load is under way before the first is waited for.
+  const u32 colour_seen = *frame.colour_seen;
+  InputCell inputs[BoxCell::ROUNDS];
+#pragma unroll
+  for (int round = 0; round < BoxCell::ROUNDS; ++round) {
+    const BoxCell cell(tile, round);
+    inputs[round].load(frame, cell.y, cell.x);
+  }
+  bool coloured = false;
+#pragma unroll
+  for (int round = 0; round < BoxCell::ROUNDS; ++round) {
+    const BoxCell cell(tile, round);
+    if (!cell.exists) break;
+    coloured |= inputs[round].coloured();
+    inputs[round].store(frame, stage.cells[0][cell.row][cell.column], stage.cells[1][cell.row][cell.column]);
+  }
+  // Having read it first keeps millions of stores off one address.
+  if (coloured && colour_seen != frame.run) *frame.colour_seen = frame.run;
+}
+
 DEVICE void load_stage(Stage& stage, const Layer& layer, const Frame& frame, Tile tile, int first_plane) {
-  constexpr int WEIGHTS = TAPS * STAGE_PLANES * TILE_COLUMNS, CELLS = BOX_SIDE * BOX_SIDE;
+  constexpr int WEIGHTS = TAPS * STAGE_PLANES * TILE_COLUMNS;
   const uint4* weights =
       layer.weights + (tile.column_tile * layer.input_planes + first_plane) * TAPS * TILE_COLUMNS;
 #pragma unroll
@@ -41,27 +92,13 @@ DEVICE void load_stage(Stage& stage, const Layer& layer, const Frame& frame, Til
     const int i = round + threadIdx.x;
     if (round + THREADS <= WEIGHTS || i < WEIGHTS) copy_async(stage.weights[0][0] + i, weights + i, true);
   }
-#pragma unroll
-  for (int round = 0; round < CELLS; round += THREADS) {
-    const u32 i = round + threadIdx.x, row = i / BOX_SIDE, column = i % BOX_SIDE;
-    if (round + THREADS > CELLS && i >= CELLS) break;
-    const int y = tile.top - HALO + row, x = tile.left - HALO + column;
-#if READS_PIXELS
-    const InputCell cell = load_input_cell(frame, y, x);
-    stage.cells[0][row][column] = cell.planes[0];
-    stage.cells[1][row][column] = cell.planes[1];
-#else
-    const bool inside = (u32)y < (u32)layer.height && (u32)x < (u32)layer.width;
-    const u32 place = inside ? y * layer.width + x : 0, plane_size = layer.height * layer.width;
-#pragma unroll
-    for (int plane = 0; plane < STAGE_PLANES; ++plane)
-      copy_async(&stage.cells[plane][row][column],
-                 layer.input + ((first_plane + plane) * plane_size + place), inside);
-#endif
-  }
+  if (READS_PIXELS)
+    load_picture(stage, frame, tile);
+  else
+    load_features(stage, layer, tile, first_plane);
 }
 
-DEVICE void multiply_stage(float (&sums)[WARP_ROWS][GROUPS][4], const Stage& stage) {
+DEVICE void multiply_stage(float (&sums)[WARP_ROWS][GROUPS][4], const Stage& stage, int first_column) {
   const int top = threadIdx.x / 32 * WARP_ROWS, lane = threadIdx.x % 32;
 #pragma unroll
   for (int plane = 0; plane < STAGE_PLANES; plane += 2)
@@ -78,7 +115,7 @@ DEVICE void multiply_stage(float (&sums)[WARP_ROWS][GROUPS][4], const Stage& sta
         for (int group = 0; group < GROUPS; group += 2) {
           u32 weights[4];
           load_matrices(weights, &stage.weights[dy * SIDE + dx][plane + lane / 8 % 2]
-                                               [8 * (group + lane / 16) + lane % 8]);
+                                               [first_column + 8 * (group + lane / 16) + lane % 8]);
 #pragma unroll
           for (int row = 0; row < WARP_ROWS; ++row) {
             mma_16x8x16(sums[row][group], cells[row + dy], weights[0], weights[1]);
@@ -89,13 +126,14 @@ DEVICE void multiply_stage(float (&sums)[WARP_ROWS][GROUPS][4], const Stage& sta
 }
 
 DEVICE void finish_tile(const float (&sums)[WARP_ROWS][GROUPS][4], const Layer& layer,
-                        const Frame& frame, Tile tile) {
+                        const Frame& frame, Tile tile, int first_column) {
   const int lane = threadIdx.x % 32;
-  const Epilogue epilogue = make_epilogue(layer, frame, tile.column_tile, lane % 4);
+  const auto epilogue =
+      make_epilogue<COLUMNS>(layer, frame, tile.column_tile * TILE_COLUMNS + first_column, lane % 4);
   const int y = tile.top + threadIdx.x / 32 * WARP_ROWS, x = tile.left + lane / 4;
 
   // All loads come before any store: the compiler may not reorder them, as they can overlap.
-  Epilogue::Addend addends[WARP_ROWS][2] = {};
+  decltype(epilogue)::Addend addends[WARP_ROWS][2] = {};
 #if !READS_PIXELS
 #pragma unroll
   for (int row = 0; row < WARP_ROWS; ++row)
@@ -114,25 +152,28 @@ DEVICE void finish_tile(const float (&sums)[WARP_ROWS][GROUPS][4], const Layer& 
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, READS_PIXELS ? 3 : 2)
+extern "C" __global__ void __launch_bounds__(THREADS, READS_PIXELS ? 4 : 2)
 convolution_mma(const __grid_constant__ Layer layer, const __grid_constant__ Frame frame) {
   Stage* stages = (Stage*)dynamic_shared();
   const Tile tile = tile_of_block(layer);
   const int stage_count = READS_PIXELS ? 1 : layer.input_planes / STAGE_PLANES;
-  float sums[WARP_ROWS][GROUPS][4] = {};
 
   load_stage(stages[0], layer, frame, tile, 0);
 #pragma unroll 1
-  for (int next = 1; next <= stage_count; ++next) {
-    wait_for_copies();
-    __syncthreads();
-    if (STAGES == 2 && next < stage_count)
-      load_stage(stages[next % STAGES], layer, frame, tile, next * STAGE_PLANES);
-    multiply_stage(sums, stages[(next - 1) % STAGES]);
-    if (STAGES == 1 && next < stage_count) {
+  for (int first_column = 0; first_column < TILE_COLUMNS; first_column += COLUMNS) {
+    float sums[WARP_ROWS][GROUPS][4] = {};
+#pragma unroll 1
+    for (int next = 1; next <= stage_count; ++next) {
+      wait_for_copies();
       __syncthreads();
-      load_stage(stages[0], layer, frame, tile, next * STAGE_PLANES);
+      if (STAGES == 2 && next < stage_count)
+        load_stage(stages[next % STAGES], layer, frame, tile, next * STAGE_PLANES);
+      multiply_stage(sums, stages[(next - 1) % STAGES], first_column);
+      if (STAGES == 1 && next < stage_count) {
+        __syncthreads();
+        load_stage(stages[0], layer, frame, tile, next * STAGE_PLANES);
+      }
     }
+    finish_tile(sums, layer, frame, tile, first_column);
   }
-  finish_tile(sums, layer, frame, tile);
 }

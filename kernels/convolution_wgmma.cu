@@ -13,7 +13,7 @@
 //   STAGES         stages in the ring
 //   WRITES_PIXELS  whether this is a network's last layer
 #include <frame.cuh>
-#include <ptx_hopper.cuh>
+#include <ring.cuh>
 
 constexpr int TILE_HEIGHT = 8, MULTIPLIERS = 2, PATCHES = TILE_WIDTH / 8 / MULTIPLIERS;
 constexpr int HALO = SIDE / 2, TAPS = SIDE * SIDE;
@@ -26,17 +26,9 @@ struct __align__(128) Stage {
 
 struct Ring {
   Stage stages[STAGES];
-  u64 filled[STAGES], drained[STAGES];
+  u64 filled[STAGES], drained[STAGES], head_start;
 };
 static_assert(sizeof(Ring) <= SHARED_BYTES, "the launch must provide the whole ring");
-
-struct RingPosition {
-  u32 slot = 0, parity = 0;
-
-  DEVICE void advance() {
-    if (++slot == STAGES) slot = 0, parity ^= 1;
-  }
-};
 
 struct Tile { int top, left, column_tile; };
 
@@ -59,7 +51,7 @@ struct TileOrder {
 
 DEVICE void fill_stages(Ring& ring, const Layer& layer, const TensorMap& input) {
   const TileOrder tiles(layer);
-  RingPosition at;
+  RingPosition<STAGES> at;
   for (u32 index = blockIdx.x; index < tiles.count; index += gridDim.x) {
     const Tile tile = tiles[index];
     for (int plane = 0; plane < layer.input_planes; plane += STAGE_PLANES, at.advance()) {
@@ -99,18 +91,17 @@ DEVICE void multiply_stage(float (&sums)[PATCHES][TILE_COLUMNS / 2], const Stage
 DEVICE void multiply_tiles(Ring& ring, const Layer& layer, const Frame& frame, int warpgroup) {
   const int warp = threadIdx.x / 32 % 4, lane = threadIdx.x % 32, left = warpgroup * PATCHES * 8;
   const TileOrder tiles(layer);
-  RingPosition at;
+  RingPosition<STAGES> at;
   float sums[PATCHES][TILE_COLUMNS / 2] = {};
-#if STAGGER
-  if (warpgroup) barrier_wait(&ring.filled[0], 0), __nanosleep(STAGGER);
-#endif
+  // A stage apart, the warpgroups reach their epilogues in turn and the tensor cores never rest.
+  if (warpgroup) barrier_wait(&ring.head_start, 0);
   for (u32 index = blockIdx.x; index < tiles.count; index += gridDim.x) {
     const Tile tile = tiles[index];
-    const Epilogue epilogue = make_epilogue(layer, frame, tile.column_tile, lane % 4);
+    const auto epilogue = make_epilogue<TILE_COLUMNS>(layer, frame, tile.column_tile * TILE_COLUMNS, lane % 4);
     const int y = tile.top + 2 * warp, x = tile.left + left + lane / 4;
 
     // Asked for now and used last: the whole GEMM hides the wait.
-    Epilogue::Addend addends[PATCHES][2];
+    decltype(epilogue)::Addend addends[PATCHES][2];
 #pragma unroll
     for (int patch = 0; patch < PATCHES; ++patch)
 #pragma unroll
@@ -121,6 +112,7 @@ DEVICE void multiply_tiles(Ring& ring, const Layer& layer, const Frame& frame, i
       barrier_wait(&ring.filled[at.slot], at.parity);
       multiply_stage(sums, ring.stages[at.slot], left, plane > 0);
       if (lane == 0) barrier_arrive(&ring.drained[at.slot]);
+      if (lane == 0 && !warpgroup && index == blockIdx.x && !plane) barrier_arrive(&ring.head_start);
     }
 
 #pragma unroll
@@ -145,6 +137,7 @@ convolution_wgmma(const __grid_constant__ Layer layer, const __grid_constant__ F
       barrier_init(&ring.filled[slot], 1);
       barrier_init(&ring.drained[slot], 4 * MULTIPLIERS);
     }
+    barrier_init(&ring.head_start, 4);
     fence_async_proxy();
   }
   __syncthreads();

@@ -12,9 +12,9 @@ struct Frame {
   u32 run;
   int height, width, channels;
   int source_is_bytes, target_is_bytes;
-  int curved, sigma_known;
-  float low, span, floor, ceiling;
-  float sigma, blend, smoothing;
+  int curved;
+  float low, span, inverse_span, floor, ceiling;
+  float sigma, sigma_known, blend, smoothing;
 };
 
 constexpr float CURVE_GAIN = 0.35f, LEAST_LEVEL = -1.0f, MOST_LEVEL = 4.0f;
@@ -23,81 +23,96 @@ constexpr float FEATURE_GAIN = 4.0f, SIGMA_GAIN = 8.0f;
 // Loaded but not yet converted, so that nothing waits for the load until the value is needed.
 struct RawPixel { u32 channels[3]; };
 
-DEVICE RawPixel load_pixel(const Frame& frame, int y, int x) {
-  const u32 first = (y * frame.width + x) * frame.channels, step = frame.channels == 3;
-  RawPixel pixel;
-#pragma unroll
-  for (int c = 0; c < 3; ++c)
-    pixel.channels[c] = frame.source_is_bytes ? __ldg((const u8*)frame.source + first + c * step)
-                                              : __ldg((const u32*)frame.source + first + c * step);
-  return pixel;
+// Beyond the picture, the nearest pixel of it. Gray fills all three channels.
+template <class Sample> DEVICE RawPixel load_pixel(const Frame& frame, int y, int x) {
+  const u32 place = min(y, frame.height - 1) * frame.width + min(x, frame.width - 1);
+  const Sample* first = (const Sample*)frame.source + place * frame.channels;
+  const int step = frame.channels >> 1;
+  return {{__ldg(first), __ldg(first + step), __ldg(first + 2 * step)}};
 }
 
+// A byte becomes a float by way of its bits, which is quicker than a conversion.
 DEVICE float sample_value(const Frame& frame, u32 raw) {
-  return frame.source_is_bytes ? (float)raw : __uint_as_float(raw);
+  constexpr u32 BITS_OF_2_POW_23 = 0x4B000000;
+  const bool bytes = frame.source_is_bytes;
+  return __uint_as_float(raw | (bytes ? BITS_OF_2_POW_23 : 0)) - (bytes ? 8388608.0f : 0.0f);
 }
 
-// Capped, so that its square stays finite.
-DEVICE float in_spans(const Frame& frame, float value) {
-  return fminf(fmaxf(__fdividef(value - frame.low, frame.span), -1e9f), 1e9f);
-}
+DEVICE float clamp(float value, float least, float most) { return fminf(fmaxf(value, least), most); }
+DEVICE float in_spans(const Frame& frame, float value) { return (value - frame.low) * frame.inverse_span; }
 
-DEVICE float level_of(const Frame& frame, float spans) {
-  if (!frame.curved) return spans;
-  return copysignf(CURVE_GAIN * __logf(fabsf(spans) + __fsqrt_rn(spans * spans + 1.0f)), spans);
-}
+struct CurvePoint {
+  float spans, root, level;  // root is the square root of spans^2 + 1
 
-struct InputCell { uint4 planes[2]; };
+  DEVICE CurvePoint(float uncapped) : spans(clamp(uncapped, -1e9f, 1e9f)) {
+    root = (spans * spans + 1.0f) * rsqrtf(spans * spans + 1.0f);
+    level = copysignf(CURVE_GAIN * __logf(fabsf(spans) + root), spans);
+  }
 
-// The network's 16 input channels for one 2x2 cell of pixels.
-DEVICE InputCell load_input_cell(const Frame& frame, int cell_y, int cell_x) {
-  if (cell_y < 0 || cell_x < 0 || 2 * cell_y >= frame.height || 2 * cell_x >= frame.width) return {};
+  DEVICE float slope() const { return __fdividef(CURVE_GAIN, root); }
+
+  // sinh(a + d) - sinh(a), in a form that does not cancel when a is large.
+  DEVICE float spans_for(float levels) const {
+    const float grown = __expf(levels * (1.0f / CURVE_GAIN)), shrunk = __fdividef(1.0f, grown);
+    return spans * (0.5f * (grown + shrunk) - 1.0f) + root * 0.5f * (grown - shrunk);
+  }
+};
+
+// A 2x2 cell of the picture, on its way to being the network's 16 input channels.
+struct InputCell {
   RawPixel pixels[4];
   float sigmas[4];
+  bool inside;
+
+  DEVICE void load(const Frame& frame, int cell_y, int cell_x) {
+    inside = cell_y >= 0 && cell_x >= 0 && 2 * cell_y < frame.height && 2 * cell_x < frame.width;
+    const int y = 2 * max(cell_y, 0), x = 2 * max(cell_x, 0);
+    if (frame.source_is_bytes) {
 #pragma unroll
-  for (int p = 0; p < 4; ++p) {
-    const int y = min(2 * cell_y + p / 2, frame.height - 1), x = min(2 * cell_x + p % 2, frame.width - 1);
-    pixels[p] = load_pixel(frame, y, x);
-    sigmas[p] = frame.sigma_map ? __ldg(frame.sigma_map + y * frame.width + x) : frame.sigma;
-  }
-  float features[3][4], sigma_sum = 0.0f;
-  bool coloured = false;
+      for (int p = 0; p < 4; ++p) pixels[p] = load_pixel<u8>(frame, y + p / 2, x + p % 2);
+    } else {
 #pragma unroll
-  for (int p = 0; p < 4; ++p) {
-    const u32 (&raw)[3] = pixels[p].channels;
-    coloured |= raw[0] != raw[1] || raw[1] != raw[2];
+      for (int p = 0; p < 4; ++p) pixels[p] = load_pixel<u32>(frame, y + p / 2, x + p % 2);
+    }
 #pragma unroll
-    for (int c = 0; c < 3; ++c) {
-      const float spans = in_spans(frame, sample_value(frame, raw[c]));
-      const float level = fminf(fmaxf(level_of(frame, spans), LEAST_LEVEL), MOST_LEVEL);
-      features[c][p] = (level - 0.5f) * FEATURE_GAIN;
-      sigma_sum += frame.curved ? sigmas[p] * CURVE_GAIN * rsqrtf(spans * spans + 1.0f) : sigmas[p];
+    for (int p = 0; p < 4; ++p) sigmas[p] = frame.sigma;
+    if (frame.sigma_map) {
+#pragma unroll
+      for (int p = 0; p < 4; ++p)
+        sigmas[p] = __ldg(frame.sigma_map + (min(y + p / 2, frame.height - 1) * frame.width +
+                                             min(x + p % 2, frame.width - 1)));
     }
   }
-  // Reading first keeps millions of stores off one address.
-  if (coloured && *frame.colour_seen != frame.run) *frame.colour_seen = frame.run;
-  const float sigma = SIGMA_GAIN * fminf(__fdividef(sigma_sum, 12.0f * frame.span), 1.0f);
-  const float (&red)[4] = features[0], (&green)[4] = features[1], (&blue)[4] = features[2];
-  return {{make_uint4(pack_halves(red[0], red[1]), pack_halves(red[2], red[3]),
-                      pack_halves(green[0], green[1]), pack_halves(green[2], green[3])),
-           make_uint4(pack_halves(blue[0], blue[1]), pack_halves(blue[2], blue[3]),
-                      pack_halves(1.0f, sigma), pack_halves((float)frame.sigma_known, frame.smoothing))}};
-}
 
-// Applies the network's correction, which is in levels, to a sample in the picture's own units.
-DEVICE float corrected(const Frame& frame, float value, float correction) {
-  const float spans = in_spans(frame, value), level = level_of(frame, spans);
-  if (level < LEAST_LEVEL || level > MOST_LEVEL) return value;  // the network never saw it
-  if (frame.curved) {
-    // sinh(a + d) - sinh(a), in a form that does not cancel when a is large.
-    const float grown = __expf(correction * (1.0f / CURVE_GAIN)), shrunk = __fdividef(1.0f, grown);
-    correction = spans * (0.5f * (grown + shrunk) - 1.0f) +
-                 __fsqrt_rn(spans * spans + 1.0f) * 0.5f * (grown - shrunk);
+  DEVICE bool coloured() const {
+    u32 differences = 0;
+#pragma unroll
+    for (const RawPixel& pixel : pixels)
+      differences |= (pixel.channels[0] ^ pixel.channels[1]) | (pixel.channels[1] ^ pixel.channels[2]);
+    return differences;
   }
-  const float result = fminf(fmaxf(value + correction * frame.span, fminf(value, frame.floor)),
-                             fmaxf(value, frame.ceiling));
-  return value + frame.blend * (result - value);
-}
+
+  DEVICE void store(const Frame& frame, uint4& first_plane, uint4& second_plane) const {
+    float levels[12], sigma = 0.25f * (sigmas[0] + sigmas[1] + sigmas[2] + sigmas[3]);
+#pragma unroll
+    for (int i = 0; i < 12; ++i) levels[i] = in_spans(frame, sample_value(frame, pixels[i % 4].channels[i / 4]));
+    if (frame.curved) {
+      sigma = 0.0f;
+#pragma unroll
+      for (int i = 0; i < 12; ++i) {
+        const CurvePoint point(levels[i]);
+        levels[i] = point.level;
+        sigma += sigmas[i % 4] * point.slope() * (1.0f / 12.0f);
+      }
+    }
+    auto feature = [&](int i) { return (clamp(levels[i], LEAST_LEVEL, MOST_LEVEL) - 0.5f) * FEATURE_GAIN; };
+    auto pair = [&](int i) { return pack_halves(feature(i), feature(i + 1)); };
+    const u32 noise = pack_halves(1.0f, SIGMA_GAIN * fminf(sigma * frame.inverse_span, 1.0f));
+    const u32 controls = pack_halves(frame.sigma_known, frame.smoothing);
+    first_plane = inside ? make_uint4(pair(0), pair(2), pair(4), pair(6)) : uint4{};
+    second_plane = inside ? make_uint4(pair(8), pair(10), noise, controls) : uint4{};
+  }
+};
 
 // The last layer's 16 columns are ordered so that each thread holds one pixel of the cell.
 struct PixelEpilogue {
@@ -105,43 +120,60 @@ struct PixelEpilogue {
 
   const Frame& frame;
   int quarter;
-  bool gray;
-
-  DEVICE PixelEpilogue(const Frame& frame, int quarter)
-      : frame(frame), quarter(quarter), gray(*frame.colour_seen != frame.run) {}
+  u32 colour_seen;
 
   DEVICE Addend fetch(int cell_y, int cell_x) const {
-    return load_pixel(frame, min(2 * cell_y + quarter / 2, frame.height - 1),
-                      min(2 * cell_x + quarter % 2, frame.width - 1));
+    const int y = 2 * cell_y + quarter / 2, x = 2 * cell_x + quarter % 2;
+    return frame.source_is_bytes ? load_pixel<u8>(frame, y, x) : load_pixel<u32>(frame, y, x);
   }
 
   DEVICE void finish(int cell_y, int cell_x, const float2 (&sums)[2], const Addend& pixel) const {
-    const int y = 2 * cell_y + quarter / 2, x = 2 * cell_x + quarter % 2;
-    if (y >= frame.height || x >= frame.width) return;
     const float colours[3] = {sums[0].x, sums[0].y, sums[1].x};
-    const float mean = (colours[0] + colours[1] + colours[2]) * (1.0f / 3.0f);
-    const u32 first = (y * frame.width + x) * frame.channels;
+    const float gray = (colours[0] + colours[1] + colours[2]) * (1.0f / 3.0f);
+    float values[3], levels[3], corrections[3];
 #pragma unroll
     for (int c = 0; c < 3; ++c) {
-      if (c >= frame.channels) break;
-      const float value = corrected(frame, sample_value(frame, pixel.channels[c]),
-                                    (gray ? mean : colours[c]) * (1.0f / FEATURE_GAIN));
-      if (frame.target_is_bytes)
-        ((u8*)frame.target)[first + c] = __float2int_rn(fminf(fmaxf(value, 0.0f), 255.0f));
-      else
-        ((float*)frame.target)[first + c] = value;
+      values[c] = sample_value(frame, pixel.channels[c]);
+      levels[c] = in_spans(frame, values[c]);
+      corrections[c] = (colour_seen == frame.run ? colours[c] : gray) * (1.0f / FEATURE_GAIN);
     }
+    if (frame.curved) {
+#pragma unroll
+      for (int c = 0; c < 3; ++c) {
+        const CurvePoint point(levels[c]);
+        levels[c] = point.level;
+        corrections[c] = point.spans_for(corrections[c]);
+      }
+    }
+#pragma unroll
+    for (int c = 0; c < 3; ++c) {
+      const float value = values[c];
+      const float result = clamp(value + corrections[c] * frame.span, fminf(value, frame.floor),
+                                 fmaxf(value, frame.ceiling));
+      const bool seen = levels[c] >= LEAST_LEVEL && levels[c] <= MOST_LEVEL;
+      values[c] = seen ? value + frame.blend * (result - value) : value;
+    }
+    const int y = 2 * cell_y + quarter / 2, x = 2 * cell_x + quarter % 2;
+    if (y >= frame.height || x >= frame.width) return;
+    const u32 first = (y * frame.width + x) * frame.channels;
+    if (frame.target_is_bytes) {
+      auto byte = [&](int c) { return (u8)__float2int_rn(clamp(values[c], 0.0f, 255.0f)); };
+      store((u8*)frame.target + first, byte(0), byte(1), byte(2));
+    } else {
+      store((float*)frame.target + first, values[0], values[1], values[2]);
+    }
+  }
+
+  template <class Sample> DEVICE void store(Sample* pixel, Sample red, Sample green, Sample blue) const {
+    pixel[0] = red;
+    if (frame.channels == 3) pixel[1] = green, pixel[2] = blue;
   }
 };
 
-#if WRITES_PIXELS
-typedef PixelEpilogue Epilogue;
-DEVICE Epilogue make_epilogue(const Layer&, const Frame& frame, int, int quarter) {
-  return Epilogue(frame, quarter);
+template <int COLUMNS>
+DEVICE auto make_epilogue(const Layer& layer, const Frame& frame, int first_column, int quarter) {
+  if constexpr (WRITES_PIXELS)
+    return PixelEpilogue{frame, quarter, *frame.colour_seen};
+  else
+    return FeatureEpilogue<COLUMNS>{layer, first_column / 8, quarter};
 }
-#else
-typedef FeatureEpilogue<TILE_COLUMNS> Epilogue;
-DEVICE Epilogue make_epilogue(const Layer& layer, const Frame&, int column_tile, int quarter) {
-  return {layer, column_tile * TILE_COLUMNS / 8, quarter};
-}
-#endif

@@ -23,6 +23,16 @@ struct Layer {
   int backwards;          // start where the layer before ended, which is still in L2
 };
 
+// Where a cell of the result is stored. Four planes on is always 4 * height * width further.
+DEVICE u32 destination(const Layer& layer, u32 plane, u32 y, u32 x) {
+  const u32 height = layer.height, width = layer.width;
+  if (layer.resampling == FOLD)
+    return ((4 * plane + y % 2 * 2 + x % 2) * (height / 2) + y / 2) * (width / 2) + x / 2;
+  if (layer.resampling == UNFOLD)
+    return (plane / 4 * 2 * height + 2 * y + plane / 2 % 2) * 2 * width + 2 * x + plane % 2;
+  return (plane * height + y) * width + x;
+}
+
 // A matrix instruction leaves each cell's sums with four threads: of every 8 columns, thread
 // `quarter` has two. The weights' columns are ordered so that its share of 32 is one whole plane.
 template <int COLUMNS> struct FeatureEpilogue {
@@ -45,16 +55,6 @@ template <int COLUMNS> struct FeatureEpilogue {
     return addend;
   }
 
-  // Where this thread's cell goes, within a run of four planes: resampling stays inside that run.
-  DEVICE u32 destination(int y, int x) const {
-    const int height = layer.height, width = layer.width;
-    if (layer.resampling == FOLD)
-      return ((4 * quarter + 2 * (y & 1) + (x & 1)) * (height >> 1) + (y >> 1)) * (width >> 1) + (x >> 1);
-    if (layer.resampling == UNFOLD)
-      return (2 * y + (quarter >> 1)) * 2 * width + 2 * x + (quarter & 1);
-    return (quarter * height + y) * width + x;
-  }
-
   DEVICE u32 finish_pair(float2 sums, u32 addend, float least) const {
     const float2 residual = unpack_halves(addend);
     return pack_halves(fmaxf(sums.x + residual.x, least), fmaxf(sums.y + residual.y, least));
@@ -64,7 +64,7 @@ template <int COLUMNS> struct FeatureEpilogue {
     if (!covers(y, x)) return;
     constexpr float LEAST_HALF = -65504.0f;
     const float least = layer.relu ? 0.0f : LEAST_HALF;
-    const u32 cell = first_plane * plane_size() + destination(y, x);
+    const u32 cell = destination(layer, first_plane + quarter, y, x);
 #pragma unroll
     for (int p = 0; p < PLANES; ++p) {
       const uint4 residual = addend.planes[p];

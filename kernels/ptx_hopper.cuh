@@ -44,6 +44,19 @@ DEVICE void load_box(void* shared, const TensorMap* map, int x, int y, int z, u6
                   "r"(shared_address(barrier)) : "memory");
 }
 
+DEVICE u32 pack_halves_relu(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.relu.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  return pair;
+}
+
+// Undoes load_matrices_transposed.
+DEVICE void store_matrices_transposed(void* row, const u32 (&fragment)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
+               :: "r"(shared_address(row)), "r"(fragment[0]), "r"(fragment[1]), "r"(fragment[2]),
+                  "r"(fragment[3]) : "memory");
+}
+
 template <int COUNT> DEVICE void release_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(COUNT));
 }
@@ -75,15 +88,17 @@ template <int COUNT> DEVICE void pin_registers(float (&sums)[COUNT]) {
 #define SUMS_8(i) SUMS_4(i), SUMS_4(i + 4)
 #define SUMS_16(i) SUMS_8(i), SUMS_8(i + 8)
 #define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
-#define SUMS_64(i) SUMS_32(i), SUMS_32(i + 32)
+#define SUMS_60(i) SUMS_32(i), SUMS_16(i + 32), SUMS_8(i + 48), SUMS_4(i + 56)
+#define SUMS_64(i) SUMS_60(i), SUMS_4(i + 60)
 #define NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define NAMES_16 NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define NAMES_32 NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23" \
                           ", %24, %25, %26, %27, %28, %29, %30, %31"
-#define NAMES_64 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39" \
+#define NAMES_60 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39" \
                           ", %40, %41, %42, %43, %44, %45, %46, %47" \
                           ", %48, %49, %50, %51, %52, %53, %54, %55" \
-                          ", %56, %57, %58, %59, %60, %61, %62, %63"
+                          ", %56, %57, %58, %59"
+#define NAMES_64 NAMES_60 ", %60, %61, %62, %63"
 
 // sums (64xN, fp32) = a (64x16) * b (16xN), plus the old sums if `accumulate`.
 #define DEFINE_WGMMA(N, COUNT, A, B, ACCUMULATE)                                    \
@@ -98,3 +113,16 @@ DEFINE_WGMMA(16, 8, "%8", "%9", "%10")
 DEFINE_WGMMA(32, 16, "%16", "%17", "%18")
 DEFINE_WGMMA(64, 32, "%32", "%33", "%34")
 DEFINE_WGMMA(128, 64, "%64", "%65", "%66")
+
+// The same with `a` in registers, laid out as for mma_16x8x16 in each of the four warps.
+#define DEFINE_WGMMA_FROM_REGISTERS(N, COUNT, A, B, ACCUMULATE)                     \
+  DEVICE void wgmma(float (&sums)[COUNT], uint4 a, u64 b, bool accumulate) {        \
+    asm volatile("{.reg .pred keep; setp.ne.b32 keep, " ACCUMULATE ", 0;"           \
+                 " wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16"          \
+                 " {" NAMES_##COUNT "}, {" A "}, " B ", keep, 1, 1, 0;}"            \
+                 : SUMS_##COUNT(0)                                                  \
+                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "r"((u32)accumulate)); \
+  }
+
+DEFINE_WGMMA_FROM_REGISTERS(120, 60, "%60, %61, %62, %63", "%64", "%65")
+DEFINE_WGMMA_FROM_REGISTERS(128, 64, "%64, %65, %66, %67", "%68", "%69")

@@ -1,4 +1,4 @@
-"""Back ends for every test to run on: the CPU, each kernel path emulated, and each on a real card."""
+"""Back ends to test on: the CPU, each kernel path emulated, and each on a real card."""
 
 import shutil
 from dataclasses import replace

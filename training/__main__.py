@@ -55,6 +55,13 @@ def _recipes(options: argparse.Namespace) -> dict[str, Recipe]:
     return recipes
 
 
+def _lineage(recipe: Recipe, command: str) -> str:
+    """`command`, after those that made the weights which it starts from or distils."""
+    earlier = [network.training_command(path) for path in (recipe.start, recipe.teacher) if path]
+    commands = [part for chain in (*earlier, command) for part in chain.split(" && ") if part]
+    return " && ".join(dict.fromkeys(commands))
+
+
 def _train(options: argparse.Namespace, command: str) -> None:
     recipes, device = _recipes(options), torch.device(options.device)
     for folder in filter(None, (options.out, options.checkpoints)):
@@ -72,7 +79,7 @@ def _train(options: argparse.Namespace, command: str) -> None:
             trainer.resume(checkpoint)
             print(f"  resumed at step {trainer.steps}", flush=True)
         trainer.run(checkpoint)
-        network.export(trainer.net, options.out / f"{name}.safetensors", command)
+        network.export(trainer.net, options.out / f"{name}.safetensors", _lineage(recipe, command))
         if test_sets:
             for title, scores in score.report(trainer.net, test_sets).items():
                 figures = ", ".join(f"{key} {value:.2f}" for key, value in scores.items())

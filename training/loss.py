@@ -25,7 +25,7 @@ def loss(output: Tensor, examples: Examples, recipe: Recipe) -> Tensor:
     real = examples.features[:, SAMPLES : SAMPLES + 1]
     error = (output - examples.answers) * real
     power = _average(error.square().mean(1, keepdim=True), recipe.loss_window)
-    local = (power + (0.2 * _LEVEL) ** 2).sqrt().mean((1, 2, 3))
+    local = (power + (0.07 * _LEVEL) ** 2).sqrt().mean((1, 2, 3))
     drift = _average(error, _MEAN_WINDOW)
     drift = (drift.square() + (0.1 * _LEVEL) ** 2).sqrt().mean((1, 2, 3))
     weight = (local.detach() + 1.5 * _LEVEL) ** -recipe.emphasis

@@ -129,6 +129,11 @@ def export(net: UNet, path: str | Path, command: str) -> None:
     save_file(tensors, path, metadata)
 
 
+def training_command(path: str | Path) -> str:
+    with safe_open(path, "pt") as file:
+        return str((file.metadata() or {}).get("training_command", ""))
+
+
 def load(path: str | Path) -> UNet:
     """Read exported weights into a float32 network on the CPU."""
     with safe_open(path, "pt") as file:

@@ -17,10 +17,10 @@ class Recipe:
     teacher: str = ""  # exported weights to distil from
     distil: float = 0.7  # how far the target moves from the truth to the teacher's answer
 
-    batch: int = 64
+    batch: int = 96
     patch: int = 128
     precision: str = "float16"  # on a GPU; or bfloat16
-    muon_rate: float = 0.01
+    muon_rate: float = 0.005
     adam_rate: float = 0.001
     weight_decay: float = 0.02
     warmup_steps: int = 150
@@ -32,18 +32,18 @@ class Recipe:
 
     pool: int = 4096  # pairs kept on the device
     fresh: int = 256  # pairs made by one run of the simulator
-    reuse: float = 3.0  # how often a pair is trained on, on average
-    thin_every: int = 8  # steps between batches of pictures only 1 to 8 pixels across
+    reuse: float = 4.0  # how often a pair is trained on, on average
+    thin_every: int = 12  # steps between batches of pictures only 1 to 8 pixels across
 
     # Relative shares of the kinds of pair.
-    gaussian: float = 0.28
-    assorted: float = 0.07
-    raw: float = 0.22
-    processed: float = 0.19
-    photon: float = 0.12
-    sky: float = 0.035
+    gaussian: float = 0.41
+    assorted: float = 0.05
+    raw: float = 0.2
+    processed: float = 0.13
+    photon: float = 0.07
+    sky: float = 0.03
     hdr: float = 0.015
-    clean: float = 0.07
+    clean: float = 0.095
 
     # Chances, for each pair.
     graphics: float = 0.1  # a drawing takes the photo's place

@@ -129,7 +129,7 @@ class Pipeline:
         survey = survey_sample(sample, shape, roles)
         return Job(self.filters, survey, roles, sample.dtype, sample.dtype)
 
-    def _backend(self, pixels: Array | None = None) -> Backend:
+    def _backend(self, pixels: Array = None) -> Backend:
         if not isinstance(self.device, str):
             return self.device
         if self.device in ("auto", "cuda") and arrays.library_of(pixels) == "cupy":

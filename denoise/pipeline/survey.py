@@ -36,7 +36,7 @@ class Scene:
     levels: Levels = BYTE_LEVELS
     middle: float = 128.0
     extent: float = 255.0  # the range's height, which `levels.span` is not under a curve
-    # float32 (rows, columns, channels) with NaN for what is hidden; for 8-bit images only on demand.
+    # float32 (rows, columns, channels) with NaN where hidden; for 8-bit images only on demand.
     sample: np.ndarray | None = None
 
 

@@ -63,13 +63,11 @@ class _Cut:
 
 def _cuts(length: int, halo: int, alignment: int) -> list[_Cut]:
     """Ways to cut one side, from the longest pieces to pieces not much longer than their halo."""
-    cuts, count = [_Cut(1, length, length)], 2
-    while (step := round_up(-(-length // count), alignment)) >= max(halo // 2, 16):
-        count = -(-length // step)
+    cuts, step = [_Cut(1, length, length)], length
+    while (shorter := step * 15 // 16 // alignment * alignment) >= max(halo // 2, 16):
+        count = -(-length // shorter)
+        step = round_up(-(-length // count), alignment)  # pieces as even as can be
         cuts.append(_Cut(count, step, min(length, step + min(count - 1, 2) * halo)))
-        count += 1 + count // 16
-        if step <= alignment:
-            break
     return sorted(cuts, key=lambda cut: -cut.longest)
 
 

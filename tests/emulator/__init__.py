@@ -1,6 +1,6 @@
 """A card made of g++: the real kernels and the real launch code, run on the CPU.
 
-It checks indexing, layouts, barriers and arithmetic where there is no GPU. It knows the instructions
+It checks indexing, layouts, barriers and arithmetic where there is no GPU. It knows instructions
 only as the PTX manual describes them, and nothing of timing, so it does not replace the GPU tests.
 """
 
@@ -34,7 +34,8 @@ SHARED_KIB = {
 }
 ENTRY = """#include <{name}.cu>
 extern "C" __attribute__((visibility("default")))
-int launch(const unsigned* grid, unsigned threads, void** values, const unsigned* sizes, unsigned count) {{
+int launch(const unsigned* grid, unsigned threads, void** values,
+           const unsigned* sizes, unsigned count) {{
   return emulator::launch({name}, grid, threads, values, sizes, count);
 }}"""
 # Fortified longjmp refuses to change stacks.

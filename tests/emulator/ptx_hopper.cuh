@@ -50,15 +50,36 @@ inline void read_operand_row(float (&values)[16], u64 descriptor, int row) {
     values[k] = half_value(((MatrixRow*)emulator::shared)[first + k / 8 * (descriptor >> 16 & 0x3FFF)].halves[k % 8]);
 }
 
-template <int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], u64 a, u64 b, bool accumulate) {
-  float rows[2][16], column[16];
-  for (int half = 0; half < 2; ++half)
-    read_operand_row(rows[half], a, threadIdx.x / 32 % 4 * 16 + 8 * half + emulator::lane() / 4);
+template <int COUNT> void multiply_rows(float (&sums)[COUNT], const float (&rows)[2][16], u64 b, bool accumulate) {
   for (int i = 0; i < COUNT; ++i) {
+    float column[16];
     read_operand_row(column, b, i / 4 * 8 + emulator::lane() % 4 * 2 + i % 2);
     if (!accumulate) sums[i] = 0;
     for (int k = 0; k < 16; ++k) sums[i] += rows[i / 2 % 2][k] * column[k];
   }
+}
+
+template <int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], u64 a, u64 b, bool accumulate) {
+  float rows[2][16];
+  for (int half = 0; half < 2; ++half)
+    read_operand_row(rows[half], a, threadIdx.x / 32 % 4 * 16 + 8 * half + emulator::lane() / 4);
+  multiply_rows(sums, rows, b, accumulate);
+}
+
+template <int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], uint4 a, u64 b, bool accumulate) {
+  const MatrixRow* lanes = emulator::exchange(__builtin_bit_cast(MatrixRow, a)) + emulator::lane() / 4 * 4;
+  float rows[2][16];
+  for (int half = 0; half < 2; ++half)
+    for (int k = 0; k < 16; ++k) rows[half][k] = half_value(lanes[k % 8 / 2].halves[k / 8 * 4 + 2 * half + k % 2]);
+  multiply_rows(sums, rows, b, accumulate);
+}
+
+inline u32 pack_halves_relu(float low, float high) { return pack_halves(low < 0 ? 0 : low, high < 0 ? 0 : high); }
+
+inline void store_matrices_transposed(void* row, const u32 (&fragment)[4]) {
+  const MatrixRow* lanes = emulator::exchange(__builtin_bit_cast(MatrixRow, fragment));
+  const int matrix = emulator::lane() / 8, r = emulator::lane() % 8;
+  for (int i = 0; i < 8; ++i) ((MatrixRow*)row)->halves[i] = lanes[4 * i + r / 2].halves[2 * matrix + r % 2];
 }
 
 template <int> void wgmma_wait() { __syncwarp(); }

@@ -5,7 +5,9 @@ import pytest
 import reference
 
 from denoise.backends.cpu import convolution as cpu
-from denoise.backends.cuda import convolution as cuda
+from denoise.backends.cuda.convolution import ConvolutionStep
+from denoise.backends.cuda.residual_block import ResidualBlockStep
+from denoise.backends.cuda.step import NO_FRAME, Addresses
 from denoise.graph.network import Convolution, Resampling
 
 SAME, FOLD, UNFOLD = Resampling
@@ -38,20 +40,19 @@ def run_on_cpu(layer, features, residual):
     return result.cells.transpose(2, 0, 1)
 
 
-def run_on_card(device, layer, features, residual, shape, backwards):
+def run_on_card(device, step, features, residual, shape, backwards=False):
     def upload(array):
         return device.constant(array.reshape(-1, 8, *array.shape[1:]).transpose(0, 2, 3, 1))
 
-    weights = cuda.pack_weights(layer, cuda.choose_kernel(layer, device.card))
     held = [
         upload(features),
-        device.constant(weights),
+        device.constant(step.pack_weights()),
         None if residual is None else upload(residual),
     ]
     output = device.constant(np.full(np.prod(shape) + 2 * GUARD, POISON, np.uint16))
     inputs = [0 if array is None else device.address(array) for array in held]
-    addresses = cuda.Addresses(*inputs, device.address(output) + 2 * GUARD)
-    cuda.BoundLayer(device, layer, addresses, features.shape[1:], backwards).launch()
+    addresses = Addresses(*inputs, device.address(output) + 2 * GUARD)
+    step.bind(device, addresses, features.shape[1:], backwards)(NO_FRAME)
 
     written = device.to_host(output).view(np.uint16)
     assert (written[:GUARD] == POISON).all()
@@ -80,7 +81,8 @@ def check_layer(backend, kind, size):
         np.testing.assert_allclose(run_on_cpu(layer, features, residual), expected, 0, 1e-4)
     else:
         with backend.active():
-            found = run_on_card(backend.device, layer, features, residual, expected.shape, relu)
+            step = ConvolutionStep(layer, backend.device.card)
+            found = run_on_card(backend.device, step, features, residual, expected.shape, relu)
         # One rounding to fp16, after sums in fp32.
         np.testing.assert_allclose(found.astype(np.float64), expected, 2**-11, 1e-4)
 
@@ -103,3 +105,47 @@ def test_layer_on_thin_sizes(backend, size):
 @pytest.mark.parametrize("kind", [LAYERS[3], LAYERS[5], LAYERS[9]], ids=name)
 def test_layer_with_more_tiles_than_a_card_has_multiprocessors(real_backend, kind):
     check_layer(real_backend, kind, (203, 331))
+
+
+@pytest.mark.parametrize(
+    "backend", ["emulated-wgmma", pytest.param("gpu-wgmma", marks=pytest.mark.gpu)], indirect=True
+)
+@pytest.mark.parametrize("channels", [32, 64])
+@pytest.mark.parametrize(
+    ("size", "resampling"),
+    [
+        ((1, 1), SAME),
+        ((29, 7), SAME),
+        ((5, 120), SAME),
+        ((3, 121), SAME),
+        ((2, 362), FOLD),
+        ((10, 122), FOLD),
+    ],
+    ids=str,
+)
+def test_fused_block_equals_its_two_layers(backend, channels, size, resampling):
+    rng = np.random.default_rng([channels, *size])
+    weights = [reference.random_weights(rng, channels, channels, 3, 3) for _ in range(2)]
+    first = Convolution("first", weights[0], relu=True)
+    second = Convolution("second", weights[1], resampling=resampling)
+    features = rng.standard_normal((channels, *size)).astype(np.float16)
+    expected = features + reference.convolve(
+        np.maximum(reference.convolve(features, weights[0]), 0), weights[1]
+    )
+    expected = reference.fold(expected) if resampling == FOLD else expected
+
+    device = backend.device
+    with backend.active():
+        fused = run_on_card(
+            device, ResidualBlockStep(first, second), features, None, expected.shape
+        )
+        hidden = run_on_card(
+            device, ConvolutionStep(first, device.card), features, None, features.shape
+        )
+        apart = run_on_card(
+            device, ConvolutionStep(second, device.card), hidden, features, expected.shape
+        )
+    # The hidden activation's rounding to fp16 adds about 1.5e-4 RMS.
+    np.testing.assert_allclose(fused.astype(np.float64), expected, 2**-11, 1e-3)
+    # Sums in another order may round to the next half.
+    np.testing.assert_allclose(fused.astype(np.float64), apart, 2**-10, 5e-4)

@@ -30,8 +30,14 @@ def gaussian(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     scene = gray_where(gray, scenes.sharp(dice, library, recipe.graphics, native=0.2, flat=0.03))
     sigma = _level(dice)
     noisy = scene + sigma * gray_where(gray, dice.normal(3))
-    noisy = dice.either(0.55, to_bytes(noisy), noisy)
-    return Pairs(noisy, scene, sigma.expand_as(scene[:, :1]))
+    eight_bit = dice.coin(0.55)
+    # Unclipped pictures arrive scaled to their own range, which the noise has widened.
+    low = (dice.uniform(0, 0.12) - sigma * dice.uniform(1, 3)) * ~eight_bit
+    high = (dice.uniform(0.75, 1) + sigma * dice.uniform(1, 3)).masked_fill(eight_bit, 1)
+    noisy = torch.where(eight_bit, to_bytes(noisy), (noisy - low) / (high - low))
+    return Pairs(
+        noisy, (scene - low) / (high - low), (sigma / (high - low)).expand_as(scene[:, :1])
+    )
 
 
 def assorted(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
@@ -62,7 +68,7 @@ def assorted(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
 
 def clean(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     """Pictures to leave alone: textured photos, compressed or not, drawings and flat colours."""
-    scene = scenes.sharp(dice, library, graphics=0.35, native=0.5, flat=0.2)
+    scene = scenes.sharp(dice, library, graphics=0.35, native=0.6, flat=0.22)
     scene = sharpen(scene, dice.uniform(0, 1) * dice.coin(0.25), dice.uniform(0.6, 1.2))
     compressed = jpeg.compress(dice, scene, dice.log_uniform(0.08, 0.8))
     scene = dice.either(0.25, compressed, dice.either(0.75, to_bytes(scene), scene.clamp(0, 1)))

@@ -30,7 +30,9 @@ def photon(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     exposure = dice.log_uniform(0.02, 0.25) / specimen.mean((2, 3), keepdim=True).clamp(min=0.06)
     specimen = specimen * exposure
     photo = scenes.sharp(dice, library, recipe.graphics, native=0.1, flat=0.2)
-    light = dice.either(0.15, photo, specimen + dice.log_uniform(0.3, 10) * LEVEL)
+    light = dice.either(
+        0.2, photo * dice.factor(0.5, 0.1, 1), specimen + dice.log_uniform(0.3, 10) * LEVEL
+    )
     gain = dice.either(0.7, dice.log_uniform(2, 35), dice.log_uniform(0.2, 80)) * LEVEL
 
     counts = torch.poisson((light / gain).clamp(min=0))
@@ -46,7 +48,13 @@ def photon(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     pedestal = dice.uniform(0, 5) * LEVEL * dice.coin(0.7) + 3 * read * dice.coin(0.7)
     noisy, clean = (gray_where(gray, _lag(x, lag)) + pedestal for x in (signal, light))
     noisy, clean = (torch.where(turned, x.mT, x) for x in (noisy, clean))
-    eight_bit = dice.coin(0.6)
+
+    # A photon counter adds nothing of its own, and its few levels fill the whole range.
+    counter = dice.coin(0.2)
+    most = counts.amax((1, 2, 3), keepdim=True).clamp(min=2) * dice.uniform(0.7, 1.2)
+    noisy = torch.where(counter, gray_where(gray, counts) / most, noisy)
+    clean = torch.where(counter, gray_where(gray, light) / gain / most, clean)
+    eight_bit = dice.coin(0.6) & ~counter
     noisy = torch.where(eight_bit, to_bytes(noisy), noisy)
     return measured(noisy, torch.where(eight_bit, clean.clamp(0, 1), clean))
 

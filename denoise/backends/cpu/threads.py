@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def for_each(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
-    """Call `work` on every piece. BLAS keeps to one thread in each, so copies run in parallel too."""
+    """Call `work` on every piece. Each has one BLAS thread, so copies run in parallel too."""
     with _turn, _libraries().limit(limits=1):
         for _ in pool().map(work, pieces):
             pass

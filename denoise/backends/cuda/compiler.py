@@ -3,10 +3,12 @@
 import hashlib
 import os
 import tempfile
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from denoise.errors import DeviceError
 
@@ -14,6 +16,7 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 # Inside the package once installed, beside it in a checkout.
 SOURCES = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,21 @@ class Kernel:
         return [f"-D{name}={int(value)}" for name, value in (*self.defines, *common)]
 
 
+def load_nvrtc() -> Any:
+    # CuPy opens the library and its companion on first use; a second thread can overtake that.
+    with _loading:
+        from cupy_backends.cuda.libs import nvrtc
+
+        nvrtc.getVersion()
+    return nvrtc
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("DENOISE_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "denoise"
+    # Unlike Path.home(), this does not raise in a container whose user has no home.
+    usual = os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual) / "denoise"
 
 
 @cache
@@ -52,8 +66,7 @@ def sources_digest() -> str:
 
 def cubin(kernel: Kernel, architecture: str, path: str | None) -> bytes:
     """The kernel's machine code, from the cache if a sound copy is there."""
-    from cupy_backends.cuda.libs import nvrtc
-
+    nvrtc = load_nvrtc()
     options = ["-std=c++17", f"-arch={architecture}", *kernel.options(path)]
     key = repr((kernel.name, options, sources_digest(), nvrtc.getVersion()))
     file = cache_folder() / f"{kernel.name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.bin"
@@ -69,8 +82,7 @@ def cubin(kernel: Kernel, architecture: str, path: str | None) -> bytes:
 
 
 def _compile(name: str, options: list[str]) -> bytes:
-    from cupy_backends.cuda.libs import nvrtc
-
+    nvrtc = load_nvrtc()
     source = (SOURCES / f"{name}.cu").read_text(encoding="utf-8")
     program = nvrtc.createProgram(source, f"{name}.cu", [], [])
     try:

@@ -1,30 +1,64 @@
-"""Chooses a kernel and its tile for a layer, lays the weights out for it, and binds its launch."""
-
-from dataclasses import dataclass
+"""The step for one layer: its kernel, its tile and its weights' layout."""
 
 import numpy as np
 
-from denoise.backends.cuda.arguments import FRAME, LAYER, pack
 from denoise.backends.cuda.compiler import Kernel
 from denoise.backends.cuda.device import CudaDevice
 from denoise.backends.cuda.discovery import Card
+from denoise.backends.cuda.step import CELL_BYTES, Addresses, Launcher, Step
 from denoise.graph import round_up
 from denoise.graph.network import INPUT_CHANNELS, OUTPUT_CHANNELS, PLANE, Convolution
 
-CELL_BYTES = 2 * PLANE
 WGMMA_TILE_HEIGHT, MMA_TILE_SIDE = 8, 16
 WGMMA_MOST_STAGES = 6
 BARRIER_BYTES = 128
 RESERVED_SHARED_BYTES = 1024  # what the driver takes for each block
-NO_FRAME = pack(FRAME)
-STAGGER = 0
 
 
-def choose_kernel(layer: Convolution, card: Card) -> Kernel:
-    # The first layer computes its input tile, which suits many small blocks better than a ring.
-    if card.path == "wgmma" and layer.inputs != INPUT_CHANNELS:
-        return _wgmma_kernel(layer, card)
-    return _mma_kernel(layer, card)
+class ConvolutionStep(Step):
+    def __init__(self, layer: Convolution, card: Card) -> None:
+        self.layers = (layer,)
+        # The first layer computes its input tile, which suits many small blocks better than a ring.
+        self._on_wgmma = card.path == "wgmma" and layer.inputs != INPUT_CHANNELS
+        self.kernel = (_wgmma_kernel if self._on_wgmma else _mma_kernel)(layer, card)
+
+    @property
+    def residual(self) -> Convolution | None:
+        return self.layers[0].residual
+
+    def pack_weights(self) -> np.ndarray:
+        (layer,) = self.layers
+        # As bits: NumPy moves integers faster than halves.
+        weights = layer.weights.view(np.uint16).reshape(layer.outputs, layer.inputs, -1)
+        # The GEMM's column 8g + 2q + e belongs to thread q, which must get whole planes or pixels.
+        if self.kernel["WRITES_PIXELS"]:
+            weights = np.pad(weights, ((0, 16 - OUTPUT_CHANNELS), (0, 0), (0, 0)))
+            order = np.arange(16).reshape(2, 2, 4).transpose(0, 2, 1).ravel()
+        else:
+            order = np.arange(layer.outputs).reshape(-1, 4, 4, 2).transpose(0, 2, 1, 3).ravel()
+        columns, planes = self.kernel["TILE_COLUMNS"], self.kernel["STAGE_PLANES"]
+        stages = layer.inputs // PLANE // planes
+        tiles = weights[order].reshape(-1, columns, stages, planes, PLANE, layer.side**2)
+        return tiles.transpose(0, 2, 5, 3, 1, 4).ravel()
+
+    def bind(
+        self, device: CudaDevice, addresses: Addresses, grid: tuple[int, int], backwards: bool
+    ) -> Launcher:
+        kernel, border = self.kernel, self.layers[0].side - 1
+        column_tiles = -(-self.layers[0].outputs // kernel["TILE_COLUMNS"])
+        layer = self._describe(addresses, grid, column_tiles=column_tiles, backwards=backwards)
+
+        def tiles(height: int, width: int) -> int:
+            return -(-grid[0] // height) * -(-grid[1] // width) * column_tiles
+
+        if not self._on_wgmma:
+            blocks = (tiles(MMA_TILE_SIDE, MMA_TILE_SIDE),)
+            return lambda frame: device.launch(kernel, blocks, layer, frame)
+        height, width = WGMMA_TILE_HEIGHT, kernel["TILE_WIDTH"]
+        blocks = (min(tiles(height, width), device.card.multiprocessors),)
+        box = (kernel["STAGE_PLANES"], height + border, width + border)
+        tensor_map = self._map_input(device, addresses.input, grid, box)
+        return lambda frame: device.launch(kernel, blocks, layer, frame, tensor_map)
 
 
 def _tile_columns(layer: Convolution, most: int) -> int:
@@ -56,7 +90,6 @@ def _wgmma_kernel(layer: Convolution, card: Card) -> Kernel:
         STAGE_PLANES=planes,
         STAGES=stages,
         WRITES_PIXELS=layer.outputs == OUTPUT_CHANNELS,
-        STAGGER=STAGGER,
     )
 
 
@@ -77,72 +110,3 @@ def _mma_kernel(layer: Convolution, card: Card) -> Kernel:
         READS_PIXELS=first,
         WRITES_PIXELS=layer.outputs == OUTPUT_CHANNELS,
     )
-
-
-def pack_weights(layer: Convolution, kernel: Kernel) -> np.ndarray:
-    """The weights in the order in which stages load them, as `Layer::weights` describes."""
-    # As bits: NumPy moves integers faster than halves.
-    weights = layer.weights.view(np.uint16).reshape(layer.outputs, layer.inputs, -1)
-    # The GEMM's column 8g + 2q + e belongs to thread q, which must get whole planes or pixels.
-    if kernel["WRITES_PIXELS"]:
-        weights = np.pad(weights, ((0, 16 - OUTPUT_CHANNELS), (0, 0), (0, 0)))
-        order = np.arange(16).reshape(2, 2, 4).transpose(0, 2, 1)
-    else:
-        order = np.arange(layer.outputs).reshape(-1, 4, 4, 2).transpose(0, 2, 1, 3)
-    planes = kernel["STAGE_PLANES"]
-    tiles = weights[order.ravel()].reshape(
-        -1, kernel["TILE_COLUMNS"], layer.inputs // PLANE // planes, planes, PLANE, layer.side**2
-    )
-    return np.ascontiguousarray(tiles.transpose(0, 2, 5, 3, 1, 4))
-
-
-@dataclass(frozen=True)
-class Addresses:
-    """Where a layer's tensors are on the card; 0 for those that it has not."""
-
-    input: int
-    weights: int
-    residual: int
-    output: int
-
-
-class BoundLayer:
-    """A layer with its addresses and size fixed: all that is left is to launch it."""
-
-    def __init__(
-        self,
-        device: CudaDevice,
-        layer: Convolution,
-        addresses: Addresses,
-        grid: tuple[int, int],
-        backwards: bool = False,
-    ) -> None:
-        self._device = device
-        self._kernel = kernel = choose_kernel(layer, device.card)
-        height, width = grid
-        planes, column_tiles = layer.inputs // PLANE, -(-layer.outputs // kernel["TILE_COLUMNS"])
-        self._layer = pack(
-            LAYER,
-            **vars(addresses),
-            height=height,
-            width=width,
-            input_planes=planes,
-            column_tiles=column_tiles,
-            relu=layer.relu,
-            resampling=layer.resampling,
-            backwards=backwards,
-        )
-        self._maps = []
-        if kernel.name == "convolution_mma":
-            blocks = -(-height // MMA_TILE_SIDE) * -(-width // MMA_TILE_SIDE) * column_tiles
-        else:
-            tile_width, border = kernel["TILE_WIDTH"], layer.side - 1
-            tiles = -(-height // WGMMA_TILE_HEIGHT) * -(-width // tile_width) * column_tiles
-            blocks = min(tiles, device.card.multiprocessors)
-            # In 8-byte elements, two to a cell: a box's side is at most 256 elements of any size.
-            box = (kernel["STAGE_PLANES"], WGMMA_TILE_HEIGHT + border, 2 * (tile_width + border))
-            self._maps.append(device.tensor_map(addresses.input, (planes, height, 2 * width), box))
-        self._grid = (blocks,)
-
-    def launch(self, frame: np.ndarray = NO_FRAME) -> None:
-        self._device.launch(self._kernel, self._grid, self._layer, frame, *self._maps)

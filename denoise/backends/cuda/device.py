@@ -76,7 +76,7 @@ class CudaDevice:
         return int(array.data.ptr)
 
     def reserve(self, size: int) -> Array:
-        """Bytes outside CuPy's pool. Dropping them waits for the card, so any stream may use them."""
+        """Bytes outside CuPy's pool. Freeing them waits for the card, so they suit any stream."""
         cuda = self.xp.cuda
         return self.xp.ndarray(size, np.uint8, cuda.MemoryPointer(cuda.Memory(size), 0))
 

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
+from denoise.backends.cuda.compiler import load_nvrtc
 from denoise.errors import DeviceError
 
 PATH_VARIABLE = "DENOISE_KERNELS"
@@ -118,10 +119,9 @@ def _check_libraries(card: Card) -> None:
         raise DeviceError(f"the {card.name} needs an NVIDIA driver for CUDA 12 or newer")
     try:
         import cupy
-        from cupy_backends.cuda.libs import nvrtc
 
         cupy.cuda.runtime.getDeviceCount()
-        nvrtc.getVersion()
+        load_nvrtc()
     except (ImportError, OSError, RuntimeError) as error:
         raise DeviceError(
             f"to use the {card.name}, run: "

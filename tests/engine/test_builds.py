@@ -1,0 +1,93 @@
+"""The network's kernels compile for every supported card, and the cache survives misuse."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import emulator
+import pytest
+import reference
+from disassembly import ARCHITECTURES, check_builds
+
+from denoise import models
+from denoise.backends.cuda import compiler
+from denoise.backends.cuda.convolution import ConvolutionStep
+from denoise.backends.cuda.plan import Plan
+from denoise.errors import DeviceError
+
+# Between them these widths need every tile that a model can.
+WIDTHS = ([32, 64, 128], [64, 96])
+MODELS = [
+    models.build(reference.random_unet(widths, [1] * len(widths)), widths, [1] * len(widths))
+    for widths in WIDTHS
+]
+
+
+def kernels(card):
+    steps = [step for model in MODELS for step in Plan(model, card).steps]
+    steps += [ConvolutionStep(layer, card) for model in MODELS for layer in model.layers]
+    return [step.kernel for step in steps]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_convolutions_use_tensor_cores_and_do_not_spill(architecture):
+    codes = check_builds(kernels, architecture)
+    for kernel, code in codes.items():
+        if kernel.name.endswith("wgmma"):
+            # A wait for each product would mean that the compiler had serialised them.
+            assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR") > 0
+        elif architecture == "sm_75":
+            assert re.search(r"HMMA\.1688", code)
+            assert "LDGSTS" not in code
+        else:
+            assert re.search(r"HMMA\.16816", code)
+    assert (architecture == "sm_90a") == any("HGMMA" in code for code in codes.values())
+
+
+@pytest.fixture
+def build(tmp_path, monkeypatch):
+    pytest.importorskip("cupy", reason="compiling kernels needs the cuda12 or cuda13 extra")
+    monkeypatch.setenv("DENOISE_CACHE", str(tmp_path / "cache"))
+    kernel = ConvolutionStep(MODELS[0].layers[3], emulator.card(80, "mma")).kernel
+    return lambda architecture="sm_80": compiler.cubin(kernel, architecture, "mma")
+
+
+def test_second_build_comes_from_the_cache(build, monkeypatch):
+    code = build()
+    monkeypatch.setattr(compiler, "_compile", None)
+    assert build() == code
+
+
+def test_changed_header_misses_the_cache(build, monkeypatch):
+    build()
+    monkeypatch.setattr(compiler, "sources_digest", lambda: "changed")
+    build()
+    assert len(list(compiler.cache_folder().iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: data[:99] + b"x" + data[100:]]
+)
+def test_damaged_cache_is_mended(build, damage):
+    code = build()
+    (file,) = compiler.cache_folder().iterdir()
+    sound = file.read_bytes()
+    file.write_bytes(damage(sound))
+    assert build() == code
+    assert file.read_bytes() == sound
+
+
+def test_unwritable_cache_costs_only_time(build):
+    compiler.cache_folder().write_text("a file is in the way")
+    assert build().startswith(b"\x7fELF")
+
+
+def test_cache_can_be_filled_twice_at_once(build):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(build, ["sm_80"] * 2)
+    assert first == second == build()
+    assert len(list(compiler.cache_folder().iterdir())) == 1
+
+
+def test_card_unknown_to_nvrtc_is_named(build):
+    with pytest.raises(DeviceError, match="sm_990"):
+        build("sm_990")
