@@ -31,6 +31,8 @@ def apply(pipeline: "Pipeline", image: Array, channels: str, dtype: np.dtype) ->
     if np.isnan(image.size):
         raise InputError("the array's chunk sizes are unknown: call its compute_chunk_sizes()")
     for step in pipeline.filters:
+        if getattr(step, "mode", None) == "wrap":
+            raise InputError("mode='wrap' joins opposite edges, so it needs the array in memory")
         if (sigma := _sigma_map(step)) is not None and sigma.shape != image.shape[:2]:
             raise InputError(
                 f"a sigma map must have the image's shape {image.shape[:2]}, not {sigma.shape}"
@@ -56,8 +58,8 @@ def _apply(
 ) -> Array:
     survey = None  # bytes have one range, whatever they hold
     if image.dtype != np.uint8 or pipeline.needs_sample:
-        sample = image[sample_indices(image.shape[0])][:, sample_indices(image.shape[1])]
-        survey = delayed(partial(_survey, _Strips(image), channels), name="denoise-survey")(sample)
+        measure = delayed(partial(_survey, _Strips(image), channels), name="denoise-survey")
+        survey = measure(_sample(image))
         image = _read_again_after(image, survey)
     starts = [[max(0, stop - side - halo) for stop, side in _stops(axis)] for axis in sides]
     return da.map_overlap(
@@ -70,6 +72,26 @@ def _apply(
         pipeline=delayed(pipeline, traverse=False),
         survey=survey,
     )
+
+
+def _sample(image: Array) -> Array:
+    """The survey's pixels, a task for each chunk that has some: indexing would pile chunks up."""
+    picks = []
+    for axis in 0, 1:
+        wanted = sample_indices(image.shape[axis])
+        within = [
+            wanted[(stop - side <= wanted) & (wanted < stop)] - (stop - side)
+            for stop, side in _stops(image.chunks[axis])
+        ]
+        touched = [index for index, each in enumerate(within) if each.size]
+        image = image.blocks[touched] if axis == 0 else image.blocks[:, touched]
+        picks.append([within[index] for index in touched])
+    chunks = (*(tuple(map(len, axis)) for axis in picks), image.chunks[2])
+    return image.map_blocks(partial(_pick, picks=picks), chunks=chunks, meta=image._meta)
+
+
+def _pick(chunk: Array, *, picks: list[list[Array]], block_id: tuple[int, ...] = (0, 0)) -> Array:
+    return chunk[picks[0][block_id[0]][:, None], picks[1][block_id[1]]]
 
 
 def _read_again_after(image: Array, survey: Any) -> Array:

@@ -79,6 +79,23 @@ def test_nothing_is_read_early_and_the_image_is_never_held_whole(scheduler):
     assert most[0] <= 16
 
 
+def test_a_zarr_image_is_never_held_whole():
+    zarr = pytest.importorskip("zarr")
+    from dask.callbacks import Callback
+
+    stored = zarr.create_array({}, data=noisy((768, 192), np.uint16), chunks=(32, 32))
+    held = []
+
+    def count(key, result, graph, state, worker):
+        held.append(
+            sum(getattr(each, "shape", ())[:2] == (32, 32) for each in state["cache"].values())
+        )
+
+    with Callback(posttask=count):
+        Pipeline(["median"], "cpu")(da.from_zarr(stored)).mean().compute(num_workers=2)
+    assert 0 < max(held) < stored.nchunks / 2
+
+
 def test_zarr_to_zarr(tmp_path):
     zarr = pytest.importorskip("zarr")
     pixels, pipeline = noisy((131, 197), np.uint16), Pipeline(BLUR, "cpu")
@@ -86,6 +103,18 @@ def test_zarr_to_zarr(tmp_path):
     pipeline(da.from_zarr(tmp_path / "noisy.zarr")).to_zarr(tmp_path / "clean.zarr")
     written = zarr.open_array(tmp_path / "clean.zarr")[:]
     np.testing.assert_allclose(written.astype(float), pipeline(pixels), atol=1, rtol=0)
+
+
+def test_a_border_that_no_block_could_see_is_refused():
+    with pytest.raises(InputError, match="wrap"):
+        Pipeline(["gaussian:sigma=1,mode=wrap"], "cpu")(da.ones((80, 80), chunks=40))
+
+
+@pytest.mark.parametrize("name", ["dct", "nlm", "wiener"])
+def test_blocks_share_one_estimate_of_the_noise(name):
+    pixels, pipeline = noisy((20, 300)), Pipeline([name], "cpu")
+    pixels[:, :120] = 100  # blocks here would find none
+    assert_within_a_level(pipeline(da.from_array(pixels, chunks=60)), pipeline(pixels))
 
 
 def test_unknown_chunk_sizes_are_refused():

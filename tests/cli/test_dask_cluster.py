@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_support import COMMAND, ROOT, Result, noisy, posix_only, run, save, tree
+from cli_support import COMMAND, ROOT, Result, noisy, posix_only, run, run_process, save, tree
 
 from denoise import denoise
 from denoise.batch import cluster
@@ -60,7 +60,9 @@ def test_a_folder_survives_a_worker_killed_midway(client):
     assert process.returncode == 1
     assert records.pop("bad.png")["status"] == "failed"
     assert [record["status"] for record in records.values()] == ["done"] * 16
-    run("shots", "local")
+    # BLAS rounds by its thread count, and Dask gives its workers one.
+    alone = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    run_process("shots", "local", env=os.environ | alone)
     assert {name: data for name, data in tree("clean").items() if name[0] != "."} == tree("local")
 
 
