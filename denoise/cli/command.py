@@ -134,10 +134,16 @@ def denoise(
 
 def _chain(steps: list[str], flags: dict[str, Any]) -> list[filters.Filter]:
     """The filters, with the flags for defaults. A flag that would be ignored is refused."""
-    chain = [filters.parse(step, **flags) for step in steps]
-    keys = {key.name for step in chain for key in fields(step)}  # type: ignore[arg-type]
+    chain, taken = [], set()
+    for step in steps:
+        # --sigma is a noise level, and a blur's sigma is a width.
+        is_blur = step.partition(":")[0].strip().lower() == "gaussian"
+        offered = {flag: flags[flag] for flag in flags if not (is_blur and flag == "sigma")}
+        made: Any = filters.parse(step, **offered)
+        taken |= offered.keys() & {key.name for key in fields(made)}
+        chain.append(made)
     for flag, value in flags.items():
-        if value is not None and flag not in keys:
+        if value is not None and flag not in taken:
             raise InputError(f"--{flag} has no effect on {', '.join(steps)}")
     return chain
 

@@ -142,6 +142,8 @@ def test_a_damaged_file_gets_one_line_and_no_output(keep):
         ("a.png b.png --filter nueral", "neural"),
         ("a.png b.png --filter neural:power=1", "strength"),
         ("a.png b.png --filter median --quality best", "--quality has no effect"),
+        ("a.png b.png --filter gaussian:sigma=1 --sigma 25", "--sigma has no effect"),
+        ("a.png b.png --filter gaussian --filter neural --sigma 25", "gaussian:sigma="),
         ("a.png b.png --weights none.safetensors", "none.safetensors"),
         ("a.png b.png --weights a.png", "a.png"),
         ("a.png b.png --device tpu", "auto, cpu, cuda"),
