@@ -1,11 +1,12 @@
 """PNG and animated PNG."""
 
+import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import count
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def decode(stream: BinaryIO, limit: Limit) -> Picture:
     still: list[memoryview] = []
     animation: list[_Frame] = []
     tables: dict[bytes, bytes] = {}
-    for kind, data in _chunks(memoryview(stream.read())):
+    for kind, data in _chunks(_rest_of(stream)):
         if kind == b"IDAT":
             still.append(data)
             if animation:
@@ -100,6 +101,14 @@ def _read_header(stream: BinaryIO) -> Header:
     ):
         raise ValueError("its header is invalid")
     return header
+
+
+def _rest_of(stream: Any) -> memoryview:
+    """`stream.read()` would copy the whole file once more, holding the GIL."""
+    start = stream.tell()
+    rest = np.empty(stream.seek(0, io.SEEK_END) - start, np.uint8).data
+    stream.seek(start)
+    return rest[: stream.readinto(rest)]
 
 
 def _chunks(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:

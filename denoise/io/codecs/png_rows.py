@@ -55,11 +55,14 @@ class Header:
 
 
 def chunk(kind: bytes, *parts: bytes | memoryview) -> bytes:
+    return b"".join(_chunk_pieces(kind, *parts))
+
+
+def _chunk_pieces(kind: bytes, *parts: bytes | memoryview) -> list[bytes | memoryview]:
     checksum = fast_zlib.crc32(kind)
     for part in parts:
         checksum = fast_zlib.crc32(part, checksum)
-    size = sum(map(len, parts))
-    return b"".join([struct.pack(">I", size), kind, *parts, struct.pack(">I", checksum)])
+    return [struct.pack(">I", sum(map(len, parts))), kind, *parts, struct.pack(">I", checksum)]
 
 
 def decompress(header: Header, parts: list[memoryview]) -> Array:
@@ -74,8 +77,10 @@ def _with_libpng(header: Header, parts: list[memoryview]) -> Array:
     from imagecodecs import png_decode
 
     # With no ancillary chunk left, libpng has nothing to convert or to print warnings about.
-    bare = [SIGNATURE, chunk(b"IHDR", header.pack()), chunk(b"IDAT", *parts), chunk(b"IEND")]
-    pixels: Array = png_decode(b"".join(bare))
+    start = SIGNATURE + chunk(b"IHDR", header.pack())
+    bare = [start, *_chunk_pieces(b"IDAT", *parts), chunk(b"IEND")]
+    # NumPy copies without the GIL, which the other files of a batch are waiting for.
+    pixels: Array = png_decode(np.concatenate([np.frombuffer(each, np.uint8) for each in bare]))
     return pixels.reshape(header.height, header.width, -1)
 
 
