@@ -18,17 +18,17 @@ from denoise.pipeline.survey import sample_indices, survey_sample
 
 SIDE = 8
 MOST_BLOCKS = 4096
-PLAIN_SHARE, LEAST_BLOCKS = 0.1, 24  # how many of the blocks are measured
+PLAIN_SHARE, LEAST_BLOCKS = 0.04, 32  # how many of the blocks are measured
 MOST_CLIPPED = 0.6  # the share of a block that may lie at its least or greatest value
-MOST_REPEATED = 0.75  # the share of a block's samples that may equal the one before
 
 
 def estimate_noise(image: Array, channel_axis: int | Literal["auto"] | None = "auto") -> float:
     """The standard deviation of an image's noise, in the image's units.
 
     The noise is taken to be white and alike in all channels; where it was clipped, this is its
-    level before the clipping. Flat areas, alpha, what alpha hides, NaN and infinities are left
-    out. An image with nothing else gives 0.
+    level before the clipping, and where it varies, its level in the quietest areas.
+    Flat areas, alpha, what alpha hides, NaN and infinities are left out. An
+    image with nothing else gives 0.
 
     Args:
         image: Any array that `denoise` takes.
@@ -68,15 +68,18 @@ def sigma_of_sample(sample: Array) -> float:
     # Ties at a block's ends show clipping, wherever the clipping level lies.
     lowest = (blocks == blocks.min(axis=0)).mean(axis=0, dtype=np.float32)
     highest = (blocks == blocks.max(axis=0)).mean(axis=0, dtype=np.float32)
-    repeated = (blocks[1:] == blocks[:-1]).mean(axis=0, dtype=np.float32)
     basis, bands = _transform(height, width)
     with np.errstate(all="ignore"):
-        coarse, judged, measured = bands @ np.square(basis @ (blocks - blocks[0]))
-        variances = measured / (_variance_left(lowest) * _variance_left(highest))
-        # A ratio, so that where noise grows with brightness the darkest blocks are not favoured.
-        texture = coarse / judged
-    usable = (lowest + highest <= MOST_CLIPPED) & (repeated <= MOST_REPEATED)
-    usable &= np.isfinite(variances) & np.isfinite(texture)
+        energies = bands @ np.square(basis @ (blocks - blocks[0]))
+        left = _variance_left(lowest) * _variance_left(highest)
+        # Clipping makes a block look plain, and its correction is rough: such blocks come last.
+        texture, variances = energies[0] / left**2, energies[1] / left
+    usable = (lowest + highest <= MOST_CLIPPED) & np.isfinite(texture + variances)
+    # A line of equal samples shows a flat area, or the edge of one.
+    squares = blocks.reshape(height, width, -1)
+    for lines in (squares, squares.swapaxes(0, 1)):
+        if len(lines) == SIDE:
+            usable &= ~(lines == lines[0]).all(axis=0).any(axis=0)
     if not usable.any():
         return 0.0
     count = max(round(PLAIN_SHARE * np.count_nonzero(usable)), LEAST_BLOCKS)
@@ -99,13 +102,13 @@ def _blocks(sample: np.ndarray, height: int, width: int) -> np.ndarray:
 
 @cache
 def _transform(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """A block's DCT, and the matrix that averages its coarse band and two interleaved fine ones."""
+    """A block's DCT, and the matrix that averages its finest quarter, and before it the rest."""
     basis = np.kron(cosine_basis(height), cosine_basis(width))
     frequencies = np.add.outer(np.arange(height) / height, np.arange(width) / width).ravel()
-    order = np.argsort(frequencies, kind="stable")[1:]
-    coarse, fine = np.array_split(order, 2)
-    bands = np.zeros((3, height * width), np.float32)
-    for band, members in zip(bands, (coarse, fine[::2], fine[1::2]), strict=True):
+    order = np.argsort(frequencies, kind="stable")
+    coarse, fine = np.split(order[1:], [len(order) * 3 // 4 - 1])
+    bands = np.zeros((2, height * width), np.float32)
+    for band, members in zip(bands, (coarse, fine), strict=True):
         band[members] = 1 / len(members)
     return basis.astype(np.float32), bands
 
@@ -113,10 +116,10 @@ def _transform(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
 def _variance_left(clipped: np.ndarray) -> np.ndarray:
     """The variance of unit normal noise once this share of it is clipped at one end."""
     normal = NormalDist()
-    shares = np.linspace(0.01, MOST_CLIPPED, 16)
+    shares = np.linspace(2 / SIDE**2, MOST_CLIPPED, 16)
     levels = np.array([normal.inv_cdf(share) for share in shares])
     densities = np.array([normal.pdf(level) for level in levels])
     means = levels * shares + densities
     squares = levels**2 * shares + 1 - shares + levels * densities
     # One sample of a block is always its least.
-    return np.interp(clipped - 1 / SIDE**2, [0, *shares], [1, *(squares - means**2)])
+    return np.interp(clipped, [1 / SIDE**2, *shares], [1, *(squares - means**2)])

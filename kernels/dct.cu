@@ -41,17 +41,16 @@ struct Shrinkage {
 // 16 rows as right operands, in two halves that take turns on top. A lane reads only what it wrote.
 typedef u32 Window[2][INPUTS][PARTS][WINDOW_CELLS][32];
 
+// What has been removed from those rows so far, as accumulators; likewise each lane's own.
+struct __align__(16) CellSums { float values[4]; };
+typedef CellSums WindowSums[CELLS][32];
+
 struct Shared {
+  WindowSums sums[WARPS];
   Window windows[WARPS];
   float removed[WARPS][8][TILE_SIDE + 8];
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the launch must provide every window");
-
-#if PRECISE
-typedef float Sample;
-#else
-typedef u8 Sample;
-#endif
 
 struct Plane {
   const Images& images;
@@ -60,11 +59,14 @@ struct Plane {
   bool gray;
   float mix[3];  // of the channels, with the scale
 
-  template <class Value> DEVICE float at(const Value* image, u32 index) const {
+  DEVICE Samples source() const { return {images.source, !PRECISE}; }
+  DEVICE Samples pilot() const { return {shrinkage.pilot, false}; }
+
+  DEVICE float at(Samples image, u32 index) const {
     float sum = 0.0f;
 #pragma unroll
     for (int c = 0; c < 3; ++c)
-      sum += mix[c] * ((float)__ldg(image + (index + (gray ? 0 : c))) - shrinkage.middle);
+      sum += mix[c] * (image[index + (gray ? 0 : c)] - shrinkage.middle);
     return fminf(fmaxf(sum, -FARTHEST), FARTHEST);
   }
 };
@@ -75,7 +77,7 @@ DEVICE void load_rows(Window& window, int half, const Plane& plane, int top) {
   u32 starts[2];
 #pragma unroll
   for (int i = 0; i < 2; ++i) starts[i] = index_within(top + lane % 4 * 2 + i, images.height) * images.width;
-  const auto keep = [&](int input, int cell, auto* image, int x) {
+  const auto keep = [&](int input, int cell, Samples image, int x) {
     const float upper = plane.at(image, (starts[0] + x) * images.channels);
     const float lower = plane.at(image, (starts[1] + x) * images.channels);
     const u32 halves = window[half][input][0][cell][lane] = pack_halves(upper, lower);
@@ -90,8 +92,8 @@ DEVICE void load_rows(Window& window, int half, const Plane& plane, int top) {
       columns[i] = index_within(plane.corner.left + 8 * (first + i - 1) + lane / 4, images.width);
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) {
-      keep(0, first + i, (const Sample*)images.source, columns[i]);
-      if (WIENER) keep(1, first + i, plane.shrinkage.pilot, columns[i]);
+      keep(0, first + i, plane.source(), columns[i]);
+      if (WIENER) keep(1, first + i, plane.pilot(), columns[i]);
     }
   }
 }
@@ -140,34 +142,34 @@ DEVICE uint2 shrink(const Spectra& spectra, u32 across_first, u32 across_second,
   return make_uint2(pack_halves(removed[0], removed[1]), pack_halves(removed[2], removed[3]));
 }
 
-struct Constants {
-  u32 across[4][4], back[4][4];
-  float2 levels;
-};
-
 // Adds what is removed from one pair of patch rows to the window's 16 rows.
-DEVICE void shrink_rows(float (&removed)[CELLS][4], const Window& window, int top_half, int pair,
-                        const Tables& tables, const Constants& constants) {
-  u32 down[4], up[4];
+DEVICE void shrink_rows(WindowSums& window_sums, const Window& window, int top_half, int pair,
+                        const Tables& tables, float2 levels) {
+  u32 down[4], up[4], across[4][4], back[4][4];
+#pragma unroll
+  for (int shifts = 0; shifts < 4; ++shifts)
+    load_fragment(across[shifts], tables.across[shifts]), load_fragment(back[shifts], tables.back[shifts]);
   load_fragment(down, tables.down[pair]);
   load_fragment(up, tables.up[pair]);
   Spectra spectra = {};
   float rows[2][4] = {};  // for each patch row, the columns of two cells by frequency
   transform_down(spectra, down, window, top_half, 0);
-#pragma unroll
+#pragma unroll 1
   for (int cell = 0; cell <= CELLS; ++cell) {
     transform_down(spectra, down, window, top_half, cell + 1);
 #pragma unroll
     for (int shifts = 0; shifts < 4; ++shifts) {
-      const u32 (&across)[4] = constants.across[shifts];
-      const uint2 even = shrink(spectra, across[0], across[1], constants.levels);
-      const uint2 odd = shrink(spectra, across[2], across[3], constants.levels);
-      mma_16x8x16(rows[0], constants.back[shifts], even.x, odd.x);
-      mma_16x8x16(rows[1], constants.back[shifts], even.y, odd.y);
+      const uint2 even = shrink(spectra, across[shifts][0], across[shifts][1], levels);
+      const uint2 odd = shrink(spectra, across[shifts][2], across[shifts][3], levels);
+      mma_16x8x16(rows[0], back[shifts], even.x, odd.x);
+      mma_16x8x16(rows[1], back[shifts], even.y, odd.y);
     }
     // No later patch reaches this cell.
-    if (cell > 0)
-      mma_16x8x16(removed[cell - 1], up, pack_halves(rows[0][0], rows[0][1]), pack_halves(rows[1][0], rows[1][1]));
+    if (cell > 0) {
+      CellSums sums = window_sums[cell - 1][threadIdx.x % 32];
+      mma_16x8x16(sums.values, up, pack_halves(rows[0][0], rows[0][1]), pack_halves(rows[1][0], rows[1][1]));
+      window_sums[cell - 1][threadIdx.x % 32] = sums;
+    }
 #pragma unroll
     for (auto& row : rows) row[0] = row[2], row[1] = row[3], row[2] = row[3] = 0.0f;
   }
@@ -189,7 +191,7 @@ DEVICE void store_rows(const Shared& shared, const Plane& plane, int top) {
 #pragma unroll
     for (int row = 0; row < 8; ++row) {
       indices[row] = (min(top + row, images.height - 1) * images.width + first) * images.channels + channel;
-      values[row] = __ldg((const Sample*)images.source + indices[row]);
+      values[row] = plane.source()[indices[row]];
     }
 #pragma unroll
     for (int row = 0; row < 8; ++row) {
@@ -203,7 +205,7 @@ DEVICE void store_rows(const Shared& shared, const Plane& plane, int top) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, PRECISE ? 3 : 5)
+extern "C" __global__ void __launch_bounds__(THREADS, 4)
 dct(const __grid_constant__ Images images, const __grid_constant__ Shrinkage shrinkage) {
   Shared& shared = *(Shared*)dynamic_shared();
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
@@ -215,33 +217,29 @@ dct(const __grid_constant__ Images images, const __grid_constant__ Shrinkage shr
   for (int c = 0; c < 3; ++c) plane.mix[c] = shrinkage.scale * (gray ? c == 0 : opponent(warp, c));
 
   const Tables& tables = *shrinkage.tables;
-  Constants constants;
-#pragma unroll
-  for (int shifts = 0; shifts < 4; ++shifts) {
-    load_fragment(constants.across[shifts], tables.across[shifts]);
-    load_fragment(constants.back[shifts], tables.back[shifts]);
-  }
-  constants.levels = tables.levels[WIENER][gray ? 0 : warp][lane];
   // Warps that share a tile also share its barriers.
   const auto meet = [&] { gray ? __syncwarp() : __syncthreads(); };
 
   Window& window = shared.windows[warp];
-  float removed[CELLS][4] = {};
+  WindowSums& window_sums = shared.sums[warp];
+  for (int cell = 0; cell < CELLS; ++cell) window_sums[cell][lane] = {};
   const int end = min(plane.corner.top + TILE_SIDE, images.height);
 #pragma unroll 1
   for (int top = plane.corner.top - 16, top_half = 0; top < end; top += 8, top_half ^= 1) {
     load_rows(window, 1 - top_half, plane, top + 8);
     if (top < plane.corner.top - 8) continue;
+    const float2 levels = tables.levels[WIENER][gray ? 0 : warp][lane];
 #pragma unroll 1
-    for (int pair = 0; pair < 4; ++pair) shrink_rows(removed, window, top_half, pair, tables, constants);
+    for (int pair = 0; pair < 4; ++pair) shrink_rows(window_sums, window, top_half, pair, tables, levels);
 
     // No later patch reaches the window's top half.
     meet();
 #pragma unroll
     for (int cell = 0; cell < CELLS; ++cell) {
-      float (&sums)[4] = removed[cell];
-      *(float2*)&shared.removed[warp][lane / 4][8 * cell + lane % 4 * 2] = make_float2(sums[0], sums[1]);
-      sums[0] = sums[2], sums[1] = sums[3], sums[2] = sums[3] = 0.0f;
+      const CellSums sums = window_sums[cell][lane];
+      *(float2*)&shared.removed[warp][lane / 4][8 * cell + lane % 4 * 2] =
+          make_float2(sums.values[0], sums.values[1]);
+      window_sums[cell][lane] = {{sums.values[2], sums.values[3]}};
     }
     meet();
     if (top >= plane.corner.top) store_rows(shared, plane, top);

@@ -10,11 +10,11 @@ find_colour(const __grid_constant__ Images images, u32* coloured) {
   if (*coloured) return;
   const int first = blockIdx.x * THREADS * THREAD_PIXELS + threadIdx.x;
   bool unequal = false;
-  with_source(images, [&](auto* source) {
+  with_source(images, [&](Samples source) {
 #pragma unroll 8
     for (int i = 0; i < THREAD_PIXELS; ++i) {
-      const auto* pixel = source + 3 * min(first + i * THREADS, images.height * images.width - 1);
-      unequal |= (__ldg(pixel) != __ldg(pixel + 1)) | (__ldg(pixel + 1) != __ldg(pixel + 2));
+      const int pixel = 3 * min(first + i * THREADS, images.height * images.width - 1);
+      unequal |= (source[pixel] != source[pixel + 1]) | (source[pixel + 1] != source[pixel + 2]);
     }
   });
   if (unequal) *coloured = 1;

@@ -25,12 +25,21 @@ DEVICE int index_within(int index, int length, int border = REFLECT) {
   return index < length ? index : period - index - (border == REFLECT);
 }
 
-// Calls `work` with the source as an array of its own type, so that no loop has to ask.
+struct Samples {
+  const void* values;
+  bool bytes;
+
+  DEVICE float operator[](u32 index) const {
+    return bytes ? (float)__ldg((const u8*)values + index) : __ldg((const float*)values + index);
+  }
+};
+
+// Compiles `work` once for each type of source, so that no loop has to ask which it is.
 template <class Work> DEVICE void with_source(const Images& images, Work work) {
   if (images.source_is_bytes)
-    work((const u8*)images.source);
+    work(Samples{images.source, true});
   else
-    work((const float*)images.source);
+    work(Samples{images.source, false});
 }
 
 DEVICE void store_sample(const Images& images, int index, float value) {

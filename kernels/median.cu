@@ -67,6 +67,14 @@ DEVICE Value window_median(const Value (&sorted_rows)[BOX_ROWS][SIZE], int top) 
   return median_of(candidates);
 }
 
+template <class Source>
+DEVICE void load_box(Value (&box)[BOX_ROWS][SIZE], Source source, const u32* row_starts, const u32* columns) {
+#pragma unroll
+  for (int row = 0; row < BOX_ROWS; ++row)
+#pragma unroll
+    for (int i = 0; i < SIZE; ++i) box[row][i] = source[row_starts[row] + columns[i]];
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
 median(const __grid_constant__ Images images, const Value threshold) {
   const int samples = images.width * images.channels;
@@ -83,16 +91,10 @@ median(const __grid_constant__ Images images, const Value threshold) {
     row_starts[row] = index_within(corner.top + row - HALO, images.height) * samples;
 
   Value box[BOX_ROWS][SIZE], centres[BOX_ROWS];
-  const auto load_box = [&](auto* source) {
-#pragma unroll
-    for (int row = 0; row < BOX_ROWS; ++row)
-#pragma unroll
-      for (int i = 0; i < SIZE; ++i) box[row][i] = __ldg(source + (row_starts[row] + columns[i]));
-  };
 #if DOUBLES
-  load_box((const double*)images.source);
+  load_box(box, (const double*)images.source, row_starts, columns);
 #else
-  with_source(images, load_box);
+  with_source(images, [&](Samples source) { load_box(box, source, row_starts, columns); });
 #endif
 #pragma unroll
   for (int row = 0; row < BOX_ROWS; ++row) centres[row] = box[row][HALO], sort(box[row]);

@@ -62,7 +62,7 @@ template <int PLANES> DEVICE float plane_mix(int plane, int channel) {
 
 template <int PLANES>
 DEVICE void load_box(Box& box, const Images& images, Corner corner, const float (&gains)[PLANES]) {
-  with_source(images, [&](auto* source) {
+  with_source(images, [&](Samples source) {
 #pragma unroll 1
     for (int i = threadIdx.x; i < BOX_ROWS * BOX_COLUMNS; i += THREADS) {
       const int row = i / BOX_COLUMNS, column = i % BOX_COLUMNS;
@@ -73,7 +73,7 @@ DEVICE void load_box(Box& box, const Images& images, Corner corner, const float 
         float sum = 0.0f;
 #pragma unroll
         for (int c = 0; c < PLANES; ++c)
-          sum += plane_mix<PLANES>(plane, c) * __ldg(source + ((y * images.width + x) * images.channels + c));
+          sum += plane_mix<PLANES>(plane, c) * source[(y * images.width + x) * images.channels + c];
         box[plane][row][column] = fminf(fmaxf(sum * gains[plane], -FARTHEST), FARTHEST);
       }
     }
@@ -142,7 +142,7 @@ DEVICE void denoise_tile(const Images& images, const uint4* bands, const float (
       float change = 0.0f;
 #pragma unroll
       for (int plane = 0; plane < PLANES; ++plane) change += plane_mix<PLANES>(plane, c) * sums[i][plane];
-      with_source(images, [&](auto* source) { store_sample(images, index, __ldg(source + index) + change); });
+      with_source(images, [&](Samples source) { store_sample(images, index, source[index] + change); });
     }
   }
 }

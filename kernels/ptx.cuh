@@ -90,11 +90,13 @@ DEVICE void mma_16x8x16(float (&sums)[4], const u32 (&a)[4], u32 b_first, u32 b_
 
 // Both are one instruction, good to 22 bits, and take denormals for zero.
 DEVICE float fast_reciprocal(float value) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
-  return value;
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
 }
 
 DEVICE float fast_exp2(float value) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
-  return value;
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
 }

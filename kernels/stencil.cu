@@ -64,8 +64,8 @@ struct Block {
     const int x = images.channels == 3 ? sample / 3 : sample, channel = sample - x * images.channels;
     return index_within(x - stencil.columns / 2, images.width, stencil.border) * images.channels + channel;
   }
-  template <class Sample> DEVICE float fetch(const Sample* source, int start, int place) const {
-    return (start | place) < 0 ? stencil.fill : (float)__ldg(source + u32(start + place));
+  DEVICE float fetch(Samples source, int start, int place) const {
+    return (start | place) < 0 ? stencil.fill : source[start + place];
   }
 
   DEVICE int warp_top() const { return threadIdx.x / 64 * 16; }
@@ -99,8 +99,7 @@ struct Encoding {
 
 struct Box { int first_step, steps, first_sample, samples; };
 
-template <class Sample>
-DEVICE void load_box(const Block& block, const Sample* source, Box box, const Encoding& encode) {
+DEVICE void load_box(const Block& block, Samples source, Box box, const Encoding& encode) {
   Shared& shared = block.shared;
   __syncthreads();
   if (threadIdx.x < BOX_ROWS)
@@ -196,9 +195,9 @@ DEVICE void add_pass(Sums& totals, const Block& block, const Encoding& encode) {
       const Box box = SEPARABLE ? Box{first_step, steps, first, min(end - first, BOX_SAMPLES)}
                                 : Box{first_step, steps, first * channels, TILE_SAMPLES + (columns - 1) * channels};
       if (PRECISE)
-        with_source(block.images, [&](auto* source) { load_box(block, source, box, encode); });
+        with_source(block.images, [&](Samples source) { load_box(block, source, box, encode); });
       else
-        load_box(block, (const u8*)block.images.source, box, encode);
+        load_box(block, {block.images.source, true}, box, encode);
 
       Sums fresh = {};
       Sums& sums = PRECISE ? fresh : totals;
@@ -217,7 +216,7 @@ DEVICE void add_pass(Sums& totals, const Block& block, const Encoding& encode) {
 // The least and the greatest of the values that the block will load.
 DEVICE float2 find_range(const Block& block) {
   float least = 3e38f, most = -3e38f;
-  with_source(block.images, [&](auto* source) {
+  with_source(block.images, [&](Samples source) {
 #pragma unroll 1
     for (int sample = threadIdx.x; sample < Block::samples_for(block.reach()); sample += THREADS) {
       const int place = block.place_in_row(sample);
@@ -289,7 +288,7 @@ DEVICE void store_tile(const Sums& sums, const Block& block, float scale, float 
                  block.shared.results[row][sample] * scale + offset);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, PRECISE ? 1 : 3)
+extern "C" __global__ void __launch_bounds__(THREADS, !PRECISE ? 3 : SEPARABLE ? 1 : 2)
 stencil(const __grid_constant__ Images images, const __grid_constant__ Stencil weights) {
   const Block block = {images, weights, *(Shared*)dynamic_shared(),
                        corner_of_tile(blockIdx.x, TILE_ROWS, TILE_SAMPLES, images.width * images.channels)};

@@ -38,19 +38,19 @@ wiener(const __grid_constant__ Images images, const float noise_power) {
   for (int i = 0; i < SIZE; ++i)
     columns[i] = sample + (index_within(x + i - HALO, images.width) - x) * images.channels;
 
-  with_source(images, [&](auto* source) {
+  with_source(images, [&](Samples source) {
     float values[SIZE];
 #pragma unroll 2
     for (int row = 0; row < BOX_ROWS; ++row) {
       const u32 start = index_within(corner.top + row - HALO, images.height) * samples;
 #pragma unroll
-      for (int i = 0; i < SIZE; ++i) values[i] = __ldg(source + (start + columns[i]));
+      for (int i = 0; i < SIZE; ++i) values[i] = source[start + columns[i]];
       rows[row][threadIdx.x] = moments_of(values);
     }
 #pragma unroll 1
     for (int row = 0; row < min(TILE_ROWS, images.height - corner.top); ++row) {
       const int index = (corner.top + row) * samples + sample;
-      const float centre = __ldg(source + index);
+      const float centre = source[index];
       float within_rows = 0.0f;
 #pragma unroll
       for (int i = 0; i < SIZE; ++i) {

@@ -25,17 +25,16 @@ DCT_SIDE = 8
 DCT_BASIS = cosine_basis(DCT_SIDE).astype(np.float16).astype(np.float32)
 
 
-def _by_frequency(brightness: tuple[float, float], colour: tuple[float, float]) -> np.ndarray:
-    """(plane, down, across): for each plane, a level and a slope over the log of the frequency."""
-    logs = np.log(np.hypot(*np.indices((DCT_SIDE, DCT_SIDE))).clip(1) / 3)
-    return np.array(
-        [level + slope * logs for level, slope in (brightness, colour, colour)], np.float32
-    )
+def _by_frequency(brightness: list[float], colour: list[float]) -> np.ndarray:
+    """(plane, down, across): a level, a slope over the frequency's log, and a step on the axes."""
+    down, across = np.indices((DCT_SIDE, DCT_SIDE))
+    terms = np.ones_like(down), np.log(np.hypot(down, across).clip(1) / 3), down * across == 0
+    return np.tensordot([brightness, colour, colour], terms, 1).astype(np.float32)
 
 
-# For a sigma of 1. Fitted on crops of the training photos at sigma 15 to 40. Means are kept.
-DCT_THRESHOLDS = _by_frequency((3.0, 0.15), (3.4, 0.65))
-DCT_NOISE_POWERS = np.exp(_by_frequency((0.0, -0.4), (0.0, -0.8)))
+# For a sigma of 1, fitted on crops of the training photos. A patch's mean is kept.
+DCT_THRESHOLDS = _by_frequency([3.0, 0.3, 0.3], [3.4, 0.95, 0.6])
+DCT_NOISE_POWERS = np.exp(_by_frequency([-0.15, -0.55, 0.0], [0.0, -0.95, 0.3]))
 DCT_THRESHOLDS[:, 0, 0] = DCT_NOISE_POWERS[:, 0, 0] = 0
 
 

@@ -65,10 +65,11 @@ class _PatchRunner(FilterRunner):
 
 def _dct_kernel(wiener: bool, precise: bool) -> Kernel:
     window = 2 * (1 + wiener) * (1 + precise) * (DCT_TILE_SIDE // 8 + 2) * 128
+    sums, finished_rows = 4 * 16 * DCT_TILE_SIDE, 4 * 8 * (DCT_TILE_SIDE + 8)
     return Kernel.of(
         "dct",
         threads=96,
-        shared_bytes=3 * (window + 4 * 8 * (DCT_TILE_SIDE + 8)),
+        shared_bytes=3 * (window + sums + finished_rows),
         WIENER=wiener,
         PRECISE=precise,
         TILE_SIDE=DCT_TILE_SIDE,
