@@ -94,7 +94,7 @@ def speed(skip_opencv: bool) -> None:
             # CuPy truncates after each pass, where we round once.
             gap = int(abs(pipeline(frames[0]).astype(np.int16) - peer(frames[0])).max())
             verdict = "met" if theirs >= target * ours else "MISSED"
-            line += f"{theirs:12.3f}  {theirs / ours:.1f}x for {target}x: {verdict}; within {gap} levels"
+            line += f"{theirs:12.3f}  {theirs / ours:.1f}x for {target}x: {verdict}, gap {gap}"
         elif target:
             line += f"{'':12}  {target} ms: {'met' if ours <= target else 'MISSED'}"
         print(line, flush=True)

@@ -63,6 +63,7 @@ def _checked_kernel(source: Array | str | Path) -> Array:
 
     from denoise.pipeline.arrays import to_host
 
+    kernel: np.ndarray
     try:
         if isinstance(source, str | Path):
             # Mapped, so that a huge file is refused without being read.

@@ -75,7 +75,7 @@ def _moments(values: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the variance, in two passes so that neither cancels."""
     centre = values[len(values) // 2]
     mean = centre + sum(value - centre for value in values) / np.float32(len(values))
-    return mean, sum(np.square(value - mean) for value in values) / np.float32(len(values))
+    return mean, np.mean([np.square(value - mean) for value in values], axis=0)
 
 
 class WienerRunner(BoxRunner):
