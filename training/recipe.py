@@ -26,9 +26,9 @@ class Recipe:
     warmup_steps: int = 150
     decay_share: float = 0.8  # the rate falls linearly to zero over this last part of the run
 
-    loss_window: int = 4  # side, in 2x2 cells, of the windows whose RMS errors are averaged
-    emphasis: float = 0.3  # samples weigh error**-emphasis: 0 is like L1, 1 like mean PSNR
-    mean_weight: float = 0.2  # weight of the error of local means
+    loss_window: int = 8  # side, in 2x2 cells, of the windows whose RMS errors are averaged
+    emphasis: float = 0.2  # samples weigh error**-emphasis: 0 is like L1, 1 like mean PSNR
+    mean_weight: float = 0.3  # weight of the error of local means
 
     pool: int = 4096  # pairs kept on the device
     fresh: int = 256  # pairs made by one run of the simulator
@@ -36,10 +36,10 @@ class Recipe:
     thin_every: int = 12  # steps between batches of pictures only 1 to 8 pixels across
 
     # Relative shares of the kinds of pair.
-    gaussian: float = 0.41
+    gaussian: float = 0.44
     assorted: float = 0.05
-    raw: float = 0.2
-    processed: float = 0.13
+    raw: float = 0.19
+    processed: float = 0.11
     photon: float = 0.07
     sky: float = 0.03
     hdr: float = 0.015

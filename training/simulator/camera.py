@@ -69,11 +69,12 @@ def raw(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     photon = dice.either(0.8, dice.log_uniform(8e-4, 3.5e-2), dice.log_uniform(3e-5, 1e-3))
     # Dark frames are dark because they were not amplified, and their noise was not either.
     photon = photon * (light.mean((1, 2, 3), keepdim=True) * 15).clamp(0.25, 1)
-    noise = sensor_noise(dice, light, photon, clipped=0.6)
+    noise, lift = sensor_noise(dice, light, photon, clipped=0.55)
+    light, noise = light + lift, noise - lift
     noise = sharpen(noise, dice.uniform(-0.6, 0.8) * dice.coin(0.2), dice.uniform(0.6, 1.3))
     noise = enlarge(noise, dice.factor(0.08, 1, 1.8))
     noisy = curve.finish(curve.encode(light + noise))
-    return _save(dice, noisy, curve.finish(scene), compressed=0.15)
+    return _save(dice, noisy, curve.finish(curve.encode(light)), compressed=0.15)
 
 
 def _luma_noise(dice: Dice, noise: Tensor, scene: Tensor) -> Tensor:
@@ -98,7 +99,7 @@ def processed(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     curve = ToneCurve(dice)
     scene = _expose(dice, scenes.through_lens(dice, library, recipe, widest_zoom=3, flat=0.04))
     light = curve.light(scene)
-    noise = sensor_noise(dice, light, dice.log_uniform(1e-4, 3e-3), clipped=0.0)
+    noise, _ = sensor_noise(dice, light, dice.log_uniform(1e-4, 3e-3), clipped=0.0)
     noise = to_ycc(noise * curve.slope(light + dice.log_uniform(0.002, 0.04)))
 
     luma = _luma_noise(dice, noise[:, :1], scene.mean(1, keepdim=True))

@@ -50,7 +50,7 @@ def photon(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     noisy, clean = (torch.where(turned, x.mT, x) for x in (noisy, clean))
 
     # A photon counter adds nothing of its own, and its few levels fill the whole range.
-    counter = dice.coin(0.2)
+    counter = dice.coin(0.3)
     most = counts.amax((1, 2, 3), keepdim=True).clamp(min=2) * dice.uniform(0.7, 1.2)
     noisy = torch.where(counter, gray_where(gray, counts) / most, noisy)
     clean = torch.where(counter, gray_where(gray, light) / gain / most, clean)

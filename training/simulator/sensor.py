@@ -80,10 +80,19 @@ def _colour_matrix(dice: Dice) -> Tensor:
     return (apart == 0) * (1 + bleed.sum(2, keepdim=True)) - bleed
 
 
-def sensor_noise(dice: Dice, light: Tensor, photon: Tensor, clipped: float) -> Tensor:
-    """What a sensor adds to linear RGB `light`, where one photon is worth `photon`.
+def _lift(mean: Tensor, deviation: Tensor) -> Tensor:
+    """How much the mean of a normal variable rises when its values below zero are cut off."""
+    z = mean / deviation
+    density, below = (-0.5 * z.square()).exp() * 0.39894, 0.5 - 0.5 * (z * 0.70711).erf()
+    return deviation * (density - z * below)
 
-    With the chance `clipped`, values below the black level are cut off before demosaicing.
+
+def sensor_noise(dice: Dice, light: Tensor, photon: Tensor, clipped: float) -> tuple[Tensor, Tensor]:
+    """What a sensor adds to linear RGB `light`, where one photon is worth `photon`, and its mean.
+
+    With the chance `clipped`, values below the black level are cut off before demosaicing. That
+    lifts the shadows, and the lift belongs to the target: a picture does not tell whether its
+    camera clipped, and a network that guesses tints the shadows of those that did not.
     """
     bayer = Bayer(dice)
     # A sensor's colours are paler than the picture's, and white balance amplifies red and blue.
@@ -101,12 +110,15 @@ def sensor_noise(dice: Dice, light: Tensor, photon: Tensor, clipped: float) -> T
     photons = dice.either(
         0.5, photons, signal / quantum + (signal / quantum).sqrt() * dice.normal()
     )
-    mosaic = (photons + read * dice.log_uniform(0.4, 5)) * quantum
-    mosaic = dice.either(clipped, mosaic.clamp(min=0), mosaic)
+    read_level, cut_off = dice.log_uniform(0.4, 5), dice.coin(clipped)
+    mosaic = (photons + read * read_level) * quantum
+    mosaic = torch.where(cut_off, mosaic.clamp(min=0), mosaic)
+    lift = _lift(signal, (signal * quantum + (read_level * quantum).square()).sqrt()) * cut_off
     white = dice.factor(0.5, 1, 2)
     noise = torch.minimum(mosaic, white) - torch.minimum(signal, white)
 
     # Only the noise is demosaiced, so that the target has no zippers or false colour to learn.
     linear = bayer.linear(noise, dice.uniform(-0.3, 3).clamp(0, 1))
     noise = dice.either(0.3, bayer.directional(noise, mosaic), linear)
-    return mix_channels(_colour_matrix(dice), noise)
+    matrix = _colour_matrix(dice)
+    return mix_channels(matrix, noise), mix_channels(matrix, bayer.linear(lift, 0.0))
