@@ -205,7 +205,7 @@ DEVICE void store_rows(const Shared& shared, const Plane& plane, int top) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 4)
+extern "C" __global__ void __launch_bounds__(THREADS, PRECISE ? 2 : 4)
 dct(const __grid_constant__ Images images, const __grid_constant__ Shrinkage shrinkage) {
   Shared& shared = *(Shared*)dynamic_shared();
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
