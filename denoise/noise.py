@@ -82,8 +82,11 @@ def sigma_of_sample(sample: Array) -> float:
             usable &= ~(lines == lines[0]).all(axis=0).any(axis=0)
     if not usable.any():
         return 0.0
-    count = max(round(PLAIN_SHARE * np.count_nonzero(usable)), LEAST_BLOCKS)
-    plainest = variances[usable][np.argsort(texture[usable], kind="stable")[:count]]
+    order = np.flatnonzero(usable)[np.argsort(texture[usable], kind="stable")]
+    count = max(round(PLAIN_SHARE * len(order)), LEAST_BLOCKS)
+    # Clipped noise is not normal, so a narrow choice would bias it.
+    clipped = float(np.median((lowest + highest)[order[:count]])) - 2 / len(blocks)
+    plainest = variances[order[: max(count, round(clipped * len(order)))]]
     # The median of a mean of n squared normals, after Wilson and Hilferty.
     expected = (1 - 2 / (9 * np.count_nonzero(bands[-1]))) ** 3
     return float(np.sqrt(np.median(plainest) / expected))

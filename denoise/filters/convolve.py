@@ -43,10 +43,6 @@ class Convolve(Filter):
 
         return Stencil.of_kernel(_checked_kernel(self.kernel))
 
-    @property
-    def needs_sample(self) -> bool:
-        return self.mode == "wrap"  # the survey tells a whole image from a block of one
-
     def lower(self, scene: Scene) -> Graph:
         return lower_stencil(self._stencil, self.mode, scene)
 

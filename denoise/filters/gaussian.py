@@ -32,10 +32,6 @@ class Gaussian(Filter):
         check_number("sigma", self.sigma, 0, MOST_SIGMA)
         check_choice("mode", self.mode, MODES)
 
-    @property
-    def needs_sample(self) -> bool:
-        return self.mode == "wrap"  # the survey tells a whole image from a block of one
-
     def lower(self, scene: Scene) -> Graph:
         from denoise.graph.convolution import gaussian_stencil
 

@@ -8,7 +8,7 @@ from math import isclose
 import numpy as np
 
 from denoise.backends.base import Backend, DeviceFullError
-from denoise.errors import DeviceError, InputError
+from denoise.errors import DeviceError
 from denoise.filters import Filter
 from denoise.graph import Array, Graph, Operation, alignment_of, halo_of, round_up
 from denoise.pipeline import conditioning
@@ -84,8 +84,6 @@ class Job:
 
     def run(self, backend: Backend, image: Array, budget: int, progress: Progress | None) -> Array:
         """Filter an (H, W, C) array that is on the host, or on the back end's own device."""
-        if self.wraps and self.survey[0].shape != image.shape[:2]:
-            raise InputError("mode=wrap needs the whole image at once: give the array one chunk")
         while True:
             tiles = self.tiles(backend, image.shape[:2], budget)
             self.non_finite = 0

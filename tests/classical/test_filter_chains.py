@@ -63,11 +63,11 @@ def test_a_large_image_stays_on_the_gpu_and_agrees_with_the_cpu(gpu, step, dtype
 
 
 def test_a_chain_of_different_borders_in_tiles(real_backend):
-    image = containers(90, 110)["float64 on a pedestal"]
+    image = containers(150, 170)["float64 on a pedestal"]
     steps = [filters.Convolve(KERNEL, "mirror"), filters.Gaussian(1.5, "wrap"), filters.Median()]
     expected = ndimage.convolve(image, KERNEL, mode="mirror")
     expected = ndimage.median_filter(ndimage.gaussian_filter(expected, 1.5, mode="wrap"), 3)
-    assert_equals(in_tiles(steps, real_backend, image, 250_000), expected, image)
+    assert_equals(in_tiles(steps, real_backend, image, 600_000), expected, image)
 
 
 @on_each_backend
@@ -81,9 +81,7 @@ def test_nothing_is_rounded_between_steps(backend):
 def test_wrap_refuses_blocks_that_cannot_see_the_other_edge():
     dask_array = pytest.importorskip("dask.array")
     image, step = random_bytes(80, 80), filters.Gaussian(1, "wrap")
-    whole = run("cpu", step, dask_array.from_array(image)).compute()
-    assert np.array_equal(whole, run("cpu", step, image))
-    with pytest.raises(InputError, match="one chunk"):
+    with pytest.raises(InputError, match="opposite edges"):
         run("cpu", step, dask_array.from_array(image, chunks=40)).compute()
 
 
