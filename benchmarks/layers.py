@@ -25,10 +25,10 @@ def our_work(
     inputs = peers.random(cells * first.inputs)
     inputs = inputs.relu() if step.residual and first.side == 3 else inputs
     residual, output = (peers.random(cells * last.outputs) for _ in range(2))
-    weights, flag = device.constant(step.pack_weights()), device.constant(np.zeros(1, np.uint32))
+    weights, flag = device.constant(step.pack_weights()), device.constant(np.zeros(2, np.uint32))
     source, target = cupy.asarray(frame), cupy.asarray(frame)
     network = Network(model, BYTE_LEVELS)
-    pixels = describe_frame(device, network, source, target, colour_seen=device.address(flag))
+    pixels = describe_frame(device, network, source, target, findings=device.address(flag))
     added = residual.data_ptr() if step.residual else 0
     addresses = Addresses(inputs.data_ptr(), device.address(weights), added, output.data_ptr())
     launch = step.bind(device, addresses, grid, backwards=False)

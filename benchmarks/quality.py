@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,9 @@ from denoise.metrics import psnr, ssim
 
 TOLD_SIGMA = 25
 EXACT_DB = 70  # stands in for an unchanged picture's infinite PSNR
-# A peer's strength, in multiples of the true noise level; the best on the first pictures is used.
-PEER_STRENGTHS = (0.3, 0.45, 0.6, 0.8, 1.1, 1.5, 2.1)
-TUNING_PICTURES, TUNING_SIDE = 8, 192
+# A peer's strength, in multiples of the true noise level, and its patch size. The best is used.
+PEER_SETTINGS = list(product((0.3, 0.45, 0.6, 0.75, 0.9, 1.1, 1.4, 1.8, 2.4), (3, 5, 7)))
+TUNING_PICTURES, TUNING_SIDE = 8, 144
 
 
 @dataclass(frozen=True)
@@ -59,42 +60,46 @@ def trials(folder: Path, sigmas: list[int]) -> Iterator[Trial]:
     )
 
 
-def opencv(noisy: np.ndarray, level: float, strength: float) -> np.ndarray:
+def opencv(noisy: np.ndarray, h: float, level: float, patch: int) -> np.ndarray:
     import cv2
 
-    h = strength * level
     if noisy.ndim == 2:
-        return cv2.fastNlMeansDenoising(noisy, None, h)
-    return cv2.fastNlMeansDenoisingColored(noisy[..., ::-1].copy(), None, h, h)[..., ::-1]
+        return cv2.fastNlMeansDenoising(noisy, None, h, patch)
+    # It works in Lab, where brightness has about half of the noise and colour can take more.
+    bgr = cv2.fastNlMeansDenoisingColored(noisy[..., ::-1].copy(), None, 0.6 * h, h, patch)
+    return bgr[..., ::-1]
 
 
-def scikit_image(noisy: np.ndarray, level: float, strength: float) -> np.ndarray:
+def scikit_image(noisy: np.ndarray, h: float, level: float, patch: int) -> np.ndarray:
     from skimage.restoration import denoise_nl_means
 
     axis = -1 if noisy.ndim == 3 else None
-    settings = {"patch_size": 5, "patch_distance": 6, "h": strength * level, "sigma": level}
-    return denoise_nl_means(noisy, **settings, channel_axis=axis, preserve_range=True)
+    return denoise_nl_means(noisy, patch, 6, h, sigma=level, channel_axis=axis, preserve_range=True)
 
 
 PEERS = {"opencv": opencv, "scikit-image": scikit_image}
-Peer = Callable[[np.ndarray, float, float], np.ndarray]
+Peer = Callable[[np.ndarray, float, float, int], np.ndarray]
 
 
 def run_peer(peer: Peer, trial: Trial, pool: ThreadPoolExecutor) -> list[np.ndarray]:
     """The peer is given each picture's true noise level, and is tuned on the answers."""
 
-    def run(strength: float, pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        noisy, clean = pair
-        return to_bytes(peer(noisy, float(np.std(noisy.astype(np.float32) - clean)), strength))
+    def run(setting: tuple[float, int], pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        (strength, patch), (noisy, clean) = setting, pair
+        level = float(np.std(noisy.astype(np.float32) - clean))
+        return to_bytes(peer(noisy, strength * level, level, patch))
 
-    corner = np.s_[:TUNING_SIDE, :TUNING_SIDE]
+    def middle(picture: np.ndarray) -> np.ndarray:
+        top, left = (max(0, side - TUNING_SIDE) // 2 for side in picture.shape[:2])
+        return picture[top : top + TUNING_SIDE, left : left + TUNING_SIDE].copy()
+
     spread = trial.pairs[:: max(1, len(trial.pairs) // TUNING_PICTURES)]
-    crops = [(noisy[corner].copy(), clean[corner]) for noisy, clean in spread]
+    crops = [(middle(noisy), middle(clean)) for noisy, clean in spread]
 
-    def merit(strength: float) -> float:
-        return sum(psnr(pair[1], run(strength, pair)) for pair in crops)
+    def merit(setting: tuple[float, int]) -> float:
+        return sum(psnr(pair[1], run(setting, pair)) for pair in crops)
 
-    _, best = max(zip(pool.map(merit, PEER_STRENGTHS), PEER_STRENGTHS, strict=True))
+    _, best = max(zip(pool.map(merit, PEER_SETTINGS), PEER_SETTINGS, strict=True))
     return list(pool.map(partial(run, best), trial.pairs))
 
 
@@ -110,7 +115,7 @@ def score(method: str, trial: Trial, device: str, pool: ThreadPoolExecutor) -> s
     cleans, results = [clean for _, clean in trial.pairs], list(pool.map(to_bytes, results))
     decibels = np.minimum(list(pool.map(psnr, cleans, results)), EXACT_DB)
     if trial.pairs[0][0] is trial.pairs[0][1]:
-        return f"{np.median(decibels):.1f} median, {decibels.min():.1f} worst, {(decibels < 45).sum()} under 45"
+        return f"worst {decibels.min():.1f}, {(decibels < 45).sum()} under 45"
     return f"{decibels.mean():.2f} / {np.mean(list(pool.map(ssim, cleans, results))):.3f}"
 
 

@@ -1,6 +1,6 @@
 """Speed on a GPU, per frame and per layer, beside PyTorch and the card's ceilings, in one run.
 
-python -m benchmarks.speed [--quality fast balanced best] [--layers balanced] [--compile balanced]
+python -m benchmarks.speed [--quality fast balanced best] [--layers balanced]
 """
 
 import argparse
@@ -46,7 +46,7 @@ def ceilings() -> tuple[float, float]:
     return gemm, 2 * a.nbytes / gpu_ms(lambda: a.copy_(b)) / 1e9
 
 
-def frame_times(quality: str, frame: np.ndarray, compile_too: bool) -> Iterator[tuple[str, float]]:
+def frame_times(quality: str, frame: np.ndarray) -> Iterator[tuple[str, float]]:
     card, resident = discovery.usable_card(None), cupy.asarray(frame)
     for path, capabilities in discovery.PATHS.items():
         if card.capability in capabilities:
@@ -65,17 +65,14 @@ def frame_times(quality: str, frame: np.ndarray, compile_too: bool) -> Iterator[
     for name, fuse_add in (("ReLU", False), ("ReLU and addition", True)):
         work = partial(peers.fuse(load(), fuse_add), features)
         yield f"PyTorch, CUDA graph, cuDNN fusing {name}", gpu_ms(peers.as_graph(work))
-    if compile_too:
-        work = partial(torch.compile(load()), features)
-        yield "PyTorch, CUDA graph, torch.compile", gpu_ms(peers.as_graph(work))
     if quality == "best":
         yield "DRUNet, PyTorch eager", gpu_ms(peers.drunet(HEIGHT, WIDTH))
 
 
-def print_frame(quality: str, frame: np.ndarray, gemm_ceiling: float, compile_too: bool) -> None:
+def print_frame(quality: str, frame: np.ndarray, gemm_ceiling: float) -> None:
     macs = models.shipped(quality).macs_per_pixel
     floor = 2 * macs * HEIGHT * WIDTH / gemm_ceiling / 1e9
-    times = dict(frame_times(quality, frame, compile_too))
+    times = dict(frame_times(quality, frame))
     print_table(
         f"{quality}: {macs / 1e3:.0f} kMAC a pixel, {floor:.2f} ms at the GEMM ceiling",
         (f"{WIDTH}x{HEIGHT} RGB8", "ms", "times eager's speed"),
@@ -87,7 +84,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quality", nargs="*", choices=QUALITIES, default=QUALITIES)
     parser.add_argument("--layers", nargs="*", choices=QUALITIES, default=["balanced"])
-    parser.add_argument("--compile", nargs="*", choices=QUALITIES, default=[], help="slow to start")
     options = parser.parse_args()
 
     card, frame = discovery.usable_card(None), noisy_frame()
@@ -96,7 +92,7 @@ def main() -> None:
     print(f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
     print(f"ceilings: fp16 GEMM {gemm:.0f} TFLOP/s, copy {copy:.2f} TB/s")
     for quality in options.quality:
-        print_frame(quality, frame, gemm, quality in options.compile)
+        print_frame(quality, frame, gemm)
 
     small = cupy.asarray(frame[:512, :512])
     pipelines = {

@@ -5,7 +5,8 @@ independent. So blocks can be chosen by some of their coefficients and measured 
 the choice biases nothing.
 """
 
-from functools import cache
+from functools import cache, lru_cache
+from math import gcd
 from statistics import NormalDist
 from typing import Literal
 
@@ -14,12 +15,13 @@ import numpy as np
 from denoise.graph import Array
 from denoise.graph.patches import cosine_basis
 from denoise.pipeline import arrays
-from denoise.pipeline.survey import sample_indices, survey_sample
+from denoise.pipeline.survey import BYTE_LEVELS, Scene, sample_indices, survey_sample, take_sample
 
 SIDE = 8
-MOST_BLOCKS = 4096
+MOST_BLOCKS = 2048
 PLAIN_SHARE, LEAST_BLOCKS = 0.04, 32  # how many of the blocks are measured
 MOST_CLIPPED = 0.6  # the share of a block that may lie at its least or greatest value
+LEAST_SCATTERED = 0.002
 
 
 def estimate_noise(image: Array, channel_axis: int | Literal["auto"] | None = "auto") -> float:
@@ -47,16 +49,25 @@ def estimate_noise(image: Array, channel_axis: int | Literal["auto"] | None = "a
         return 0.0
     height, width, count = pixels.shape
     channels = arrays.parse_channels("L" * count if channel_axis is None else "auto", count)
-    rows, columns = sample_indices(height), sample_indices(width)
     if arrays.is_lazy(pixels):
-        sample = pixels[rows][:, columns].compute()
+        sample = arrays.to_host(pixels[sample_indices(height)][:, sample_indices(width)].compute())
     else:
-        sample = pixels[rows[:, None], columns]
+        sample = take_sample(pixels)
     sigmas = [
         sigma_of_sample(scene.sample) / scene.gain
-        for scene in survey_sample(arrays.to_host(sample), (height, width), channels)
+        for scene in survey_sample(sample, (height, width), channels)
     ]
     return float(np.median([sigma for sigma in sigmas if sigma] or [0.0]))
+
+
+def has_clipped_noise(scene: Scene) -> bool:
+    """Whether an 8-bit image meets 0 or 255 in scattered samples, as noise does, not in areas."""
+    if scene.levels != BYTE_LEVELS:
+        return False
+    rows = scene.sample[:: 1 + len(scene.sample) // 64]
+    clipped = (rows == 0) | (rows == 255)
+    edges = np.count_nonzero(clipped[:, 1:] != clipped[:, :-1])
+    return bool(edges > max(LEAST_SCATTERED * clipped.size, np.count_nonzero(clipped) / 2))
 
 
 def sigma_of_sample(sample: Array) -> float:
@@ -64,10 +75,12 @@ def sigma_of_sample(sample: Array) -> float:
     height, width = (min(side, SIDE) for side in sample.shape[:2])
     if height * width < SIDE:
         return 0.0
-    blocks = _blocks(sample, height, width)
+    blocks = sample.take(_block_indices(sample.shape, height, width))
     # Ties at a block's ends show clipping, wherever the clipping level lies.
-    lowest = (blocks == blocks.min(axis=0)).mean(axis=0, dtype=np.float32)
-    highest = (blocks == blocks.max(axis=0)).mean(axis=0, dtype=np.float32)
+    lowest, highest = (
+        (blocks == end).view(np.uint8).sum(axis=0, dtype=np.uint8) / np.float32(len(blocks))
+        for end in (blocks.min(axis=0), blocks.max(axis=0))
+    )
     basis, bands = _transform(height, width)
     with np.errstate(all="ignore"):
         energies = bands @ np.square(basis @ (blocks - blocks[0]))
@@ -92,15 +105,18 @@ def sigma_of_sample(sample: Array) -> float:
     return float(np.sqrt(np.median(plainest) / expected))
 
 
-def _blocks(sample: np.ndarray, height: int, width: int) -> np.ndarray:
-    """A column for each block of each channel, thinned evenly."""
-    down, across, channels = sample.shape[0] // height, sample.shape[1] // width, sample.shape[2]
-    grid = sample[: down * height, : across * width].reshape(down, height, across, width, channels)
-    shape = (channels, down, across)
-    count = channels * down * across
-    chosen = np.linspace(0, count, min(count, MOST_BLOCKS), endpoint=False).astype(np.intp)
-    channel, row, column = np.unravel_index(chosen, shape)
-    return np.ascontiguousarray(grid[row, :, column, :, channel].reshape(len(chosen), -1).T)
+@lru_cache(maxsize=4)
+def _block_indices(shape: tuple[int, int, int], height: int, width: int) -> np.ndarray:
+    """Into the flattened sample: a column for each block of each channel, thinned evenly."""
+    grid = (shape[0] // height, shape[1] // width, shape[2])
+    count = int(np.prod(grid))
+    # A step that 2 and 3 do not divide visits every channel and column.
+    step = next(
+        step for step in range(max(count // MOST_BLOCKS, 1), count + 7) if gcd(step, 6) == 1
+    )
+    row, column, channel = np.unravel_index(np.arange(0, count, step), grid)
+    down, across = np.indices((height, width)).reshape(2, -1, 1)
+    return np.ravel_multi_index((row * height + down, column * width + across, channel), shape)
 
 
 @cache

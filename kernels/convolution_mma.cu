@@ -64,23 +64,26 @@ DEVICE void load_features(Stage& stage, const Layer& layer, Tile tile, int first
 
 DEVICE void load_picture(Stage& stage, const Frame& frame, Tile tile) {
   // Every load is under way before the first is waited for.
-  const u32 colour_seen = *frame.colour_seen;
+  const Findings known = *frame.findings;
+  const RawPixel first = load_any_pixel(frame, 0, 0);
   InputCell inputs[BoxCell::ROUNDS];
 #pragma unroll
   for (int round = 0; round < BoxCell::ROUNDS; ++round) {
     const BoxCell cell(tile, round);
     inputs[round].load(frame, cell.y, cell.x);
   }
-  bool coloured = false;
+  bool coloured = false, varied = !frame.keeps_flat;
 #pragma unroll
   for (int round = 0; round < BoxCell::ROUNDS; ++round) {
     const BoxCell cell(tile, round);
     if (!cell.exists) break;
     coloured |= inputs[round].coloured();
+    varied |= inputs[round].differs_from(first);
     inputs[round].store(frame, stage.cells[0][cell.row][cell.column], stage.cells[1][cell.row][cell.column]);
   }
-  // Having read it first keeps millions of stores off one address.
-  if (coloured && colour_seen != frame.run) *frame.colour_seen = frame.run;
+  // Having read them first keeps millions of stores off one address.
+  if (coloured && known.coloured != frame.run) frame.findings->coloured = frame.run;
+  if (varied && known.varied != frame.run) frame.findings->varied = frame.run;
 }
 
 DEVICE void load_stage(Stage& stage, const Layer& layer, const Frame& frame, Tile tile, int first_plane) {

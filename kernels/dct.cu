@@ -36,6 +36,7 @@ struct Shrinkage {
   const float* pilot;  // laid out as the source is
   const u32* coloured;  // from find_colour.cu
   float middle, scale;  // planes hold (value - middle) * scale
+  float clipped_sigma;  // of noise that was clipped at 0 and 255, or 0
 };
 
 // 16 rows as right operands, in two halves that take turns on top. A lane reads only what it wrote.
@@ -175,6 +176,12 @@ DEVICE void shrink_rows(WindowSums& window_sums, const Window& window, int top_h
   }
 }
 
+// Undoes the push that clipped noise gave the mean; see UNCLIP_DECAY in denoise/graph/patches.py.
+DEVICE float unclipped(float value, float sigma) {
+  const float inside = fminf(fmaxf(value, 0.0f), 255.0f), rate = __fdividef(-2.33f, sigma);
+  return fminf(fmaxf(inside + sigma * (__expf(rate * (255.0f - inside)) - __expf(rate * inside)), 0.0f), 255.0f);
+}
+
 // Each warp writes one channel of a colour tile, or all of its own gray one.
 DEVICE void store_rows(const Shared& shared, const Plane& plane, int top) {
   const Images& images = plane.images;
@@ -197,8 +204,9 @@ DEVICE void store_rows(const Shared& shared, const Plane& plane, int top) {
     for (int row = 0; row < 8; ++row) {
       if (top + row >= images.height) break;
       const auto removed = [&](int p) { return shared.removed[p][row][column]; };
-      const float value = values[row] - (plane.gray ? removed(warp) * unscale
-                                                    : mix[0] * removed(0) + mix[1] * removed(1) + mix[2] * removed(2));
+      float value = values[row] - (plane.gray ? removed(warp) * unscale
+                                              : mix[0] * removed(0) + mix[1] * removed(1) + mix[2] * removed(2));
+      if (WIENER && plane.shrinkage.clipped_sigma) value = unclipped(value, plane.shrinkage.clipped_sigma);
 #pragma unroll 1
       for (int c = 0; c < (plane.gray ? images.channels : 1); ++c) store_sample(images, indices[row] + c, value);
     }

@@ -3,16 +3,19 @@
 #pragma once
 #include <layer.cuh>
 
+// What the first layer tells the last. Each field holds `run` once it has been seen to be true.
+struct Findings { u32 coloured, varied; };
+
 // Mirrored by FRAME in denoise/backends/cuda/arguments.py.
 struct Frame {
   const void* source;      // [row][column][channel], bytes or floats
   void* target;
   const float* sigma_map;  // [row][column], or null
-  u32* colour_seen;        // holds `run` once a pixel with unequal channels has been read
+  Findings* findings;
   u32 run;
   int height, width, channels;
   int source_is_bytes, target_is_bytes;
-  int curved;
+  int curved, keeps_flat;
   float low, span, inverse_span, floor, ceiling;
   float sigma, sigma_known, blend, smoothing;
 };
@@ -29,6 +32,10 @@ template <class Sample> DEVICE RawPixel load_pixel(const Frame& frame, int y, in
   const Sample* first = (const Sample*)frame.source + place * frame.channels;
   const int step = frame.channels >> 1;
   return {{__ldg(first), __ldg(first + step), __ldg(first + 2 * step)}};
+}
+
+DEVICE RawPixel load_any_pixel(const Frame& frame, int y, int x) {
+  return frame.source_is_bytes ? load_pixel<u8>(frame, y, x) : load_pixel<u32>(frame, y, x);
 }
 
 // A byte becomes a float by way of its bits, which is quicker than a conversion.
@@ -92,6 +99,13 @@ struct InputCell {
     return differences;
   }
 
+  DEVICE bool differs_from(const RawPixel& other) const {
+    u32 differences = 0;
+#pragma unroll
+    for (int i = 0; i < 12; ++i) differences |= pixels[i / 3].channels[i % 3] ^ other.channels[i % 3];
+    return differences;
+  }
+
   DEVICE void store(const Frame& frame, uint4& first_plane, uint4& second_plane) const {
     float levels[12], sigma = 0.25f * (sigmas[0] + sigmas[1] + sigmas[2] + sigmas[3]);
 #pragma unroll
@@ -120,11 +134,11 @@ struct PixelEpilogue {
 
   const Frame& frame;
   int quarter;
-  u32 colour_seen;
+  Findings findings;
 
   DEVICE Addend fetch(int cell_y, int cell_x) const {
     const int y = 2 * cell_y + quarter / 2, x = 2 * cell_x + quarter % 2;
-    return frame.source_is_bytes ? load_pixel<u8>(frame, y, x) : load_pixel<u32>(frame, y, x);
+    return load_any_pixel(frame, y, x);
   }
 
   DEVICE void finish(int cell_y, int cell_x, const float2 (&sums)[2], const Addend& pixel) const {
@@ -135,7 +149,7 @@ struct PixelEpilogue {
     for (int c = 0; c < 3; ++c) {
       values[c] = sample_value(frame, pixel.channels[c]);
       levels[c] = in_spans(frame, values[c]);
-      corrections[c] = (colour_seen == frame.run ? colours[c] : gray) * (1.0f / FEATURE_GAIN);
+      corrections[c] = (findings.coloured == frame.run ? colours[c] : gray) * (1.0f / FEATURE_GAIN);
     }
     if (frame.curved) {
 #pragma unroll
@@ -151,7 +165,7 @@ struct PixelEpilogue {
       const float result = clamp(value + corrections[c] * frame.span, fminf(value, frame.floor),
                                  fmaxf(value, frame.ceiling));
       const bool seen = levels[c] >= LEAST_LEVEL && levels[c] <= MOST_LEVEL;
-      values[c] = seen ? value + frame.blend * (result - value) : value;
+      values[c] = seen && findings.varied == frame.run ? value + frame.blend * (result - value) : value;
     }
     const int y = 2 * cell_y + quarter / 2, x = 2 * cell_x + quarter % 2;
     if (y >= frame.height || x >= frame.width) return;
@@ -173,7 +187,7 @@ struct PixelEpilogue {
 template <int COLUMNS>
 DEVICE auto make_epilogue(const Layer& layer, const Frame& frame, int first_column, int quarter) {
   if constexpr (WRITES_PIXELS)
-    return PixelEpilogue{frame, quarter, *frame.colour_seen};
+    return PixelEpilogue{frame, quarter, *frame.findings};
   else
     return FeatureEpilogue<COLUMNS>{layer, first_column / 8, quarter};
 }

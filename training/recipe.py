@@ -40,8 +40,9 @@ class Recipe:
     assorted: float = 0.05
     raw: float = 0.19
     processed: float = 0.11
+    edited: float = 0.06
     photon: float = 0.07
-    sky: float = 0.03
+    sky: float = 0.04
     hdr: float = 0.015
     clean: float = 0.095
 

@@ -11,8 +11,8 @@ from denoise.batch import notices
 from denoise.filters import Filter
 from denoise.pipeline import Pipeline
 
-# While one call computes on a GPU, another does its share of the work on the host.
-_CALLS_PER_GPU = 2
+# While one call computes on a GPU, the others do their share of the work on the host.
+_CALLS_PER_GPU = 4
 
 
 class Devices:

@@ -19,8 +19,9 @@ class Filter:
     The first line of its docstring is what `--help` says of it.
     """
 
-    # Whether a lone value far outside the image's range passes by instead of through the filter.
-    bypasses_outliers: ClassVar[bool] = False
+    # Whether it estimates the picture under the noise, rather than computing a set formula. Values
+    # far outside the image's range then pass it by, and small counts are rounded so that sums hold.
+    restores: ClassVar[bool] = False
 
     @property
     def needs_sample(self) -> bool:

@@ -22,10 +22,17 @@ class DCT(NoiseLevel, Filter):
         strength: From 0, the input, to 2: a factor on sigma.
     """
 
-    bypasses_outliers = True
+    restores = True
+
+    @property
+    def needs_sample(self) -> bool:
+        return True
 
     def lower(self, scene: Scene) -> Graph:
         from denoise.graph.patches import DctShrinkage
+        from denoise.noise import has_clipped_noise
 
         sigma = self.working_sigma(scene)
-        return [DctShrinkage(sigma, scene.middle)] if sigma else []
+        # More strength smooths more, but does not mean that more was clipped.
+        clipped = sigma / max(self.strength, 1) if sigma and has_clipped_noise(scene) else 0.0
+        return [DctShrinkage(sigma, scene.middle, clipped)] if sigma else []

@@ -29,7 +29,7 @@ class Neural(Filter):
     sigma: float | Array | None = None
     weights: str | Path | None = None
 
-    bypasses_outliers = True
+    restores = True
 
     def __post_init__(self) -> None:
         check_choice("quality", self.quality, QUALITIES)
@@ -54,11 +54,10 @@ class Neural(Filter):
         elif sigma is not None:
             sigma = float(sigma) * scene.gain
         noiseless = isinstance(sigma, float) and sigma == 0
-        # A lone pixel has no neighbour to tell noise from signal by.
-        if self.strength == 0 or noiseless or scene.shape == (1, 1):
+        if self.strength == 0 or noiseless:
             return []
         blend, smoothing = min(self.strength, 1.0), max(self.strength - 1.0, 0.0)
-        return [Network(model, scene.levels, blend, smoothing, sigma)]
+        return [Network(model, scene.levels, blend, smoothing, sigma, scene.may_be_flat)]
 
 
 def _scaled_map(sigma: Array, scene: Scene) -> Array:

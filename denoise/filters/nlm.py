@@ -30,7 +30,7 @@ class NLM(NoiseLevel, Filter):
     patch: int = 5
     search: int = 13
 
-    bypasses_outliers = True
+    restores = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

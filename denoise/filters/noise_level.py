@@ -33,7 +33,6 @@ class NoiseLevel:
         from denoise.noise import sigma_of_sample
 
         if self.sigma is None:
-            assert scene.sample is not None
             sigma = self.strength * sigma_of_sample(scene.sample)
         else:
             sigma = self.strength * float(self.sigma) * scene.gain

@@ -134,16 +134,27 @@ class Levels:
     floor: float
     ceiling: float
 
+    @property
+    def seen(self) -> tuple[float, float]:
+        """The least and greatest value that reach a network unclamped."""
+        ends = np.array([LEAST_LEVEL, MOST_LEVEL])
+        least, most = self.low + self.span * (np.sinh(ends / CURVE_GAIN) if self.curved else ends)
+        return float(least), float(most)
+
 
 @dataclass(frozen=True, eq=False)
 class Network(Operation):
-    """Adds a model's correction to the image. An image whose channels are equal keeps them so."""
+    """Adds a model's correction to the image.
+
+    An image whose channels are equal keeps them so.
+    """
 
     model: Model
     levels: Levels
     blend: float = 1.0  # the share of the correction that is applied
     smoothing: float = 0.0
     sigma: float | Array | None = None  # a number or a float32 (H, W) map, in the image's units
+    keeps_flat: bool = True  # whether an image of a single colour stays exactly as it is
 
     @property
     def halo(self) -> int:

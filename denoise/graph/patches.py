@@ -37,6 +37,9 @@ DCT_THRESHOLDS = _by_frequency([3.0, 0.3, 0.3], [3.4, 0.95, 0.6])
 DCT_NOISE_POWERS = np.exp(_by_frequency([-0.15, -0.55, 0.0], [0.0, -0.95, 0.3]))
 DCT_THRESHOLDS[:, 0, 0] = DCT_NOISE_POWERS[:, 0, 0] = 0
 
+# Clipping pushed a mean that lies t sigmas from the limit by about exp(-t * this) sigmas.
+UNCLIP_DECAY = 2.33
+
 
 @dataclass(frozen=True)
 class DctShrinkage(Operation):
@@ -44,10 +47,14 @@ class DctShrinkage(Operation):
 
     A first pass drops small coefficients. Its result is the pilot that sets the Wiener gain of
     each coefficient in the second. Neither changes a patch's mean.
+
+    Noise that was clipped at 0 and 255 has pushed the mean inwards there; given its sigma,
+    the result is moved back.
     """
 
     sigma: float
     middle: float  # a usual value of the picture
+    clipped_sigma: float = 0.0
 
     @property
     def halo(self) -> int:

@@ -13,7 +13,7 @@ from denoise.filters import Filter
 from denoise.graph import Array, Graph, Operation, alignment_of, halo_of, round_up
 from denoise.pipeline import conditioning
 from denoise.pipeline.arrays import Channels, library_of
-from denoise.pipeline.survey import Scene, Survey
+from denoise.pipeline.survey import FEW_COUNTS, Scene, Survey
 from denoise.pipeline.tiling import Tile, plan_tiles
 from denoise.pipeline.wrapping import wrap_tile
 
@@ -38,7 +38,7 @@ class Job:
         self.graphs = [graph for graph, _ in lowered]
         self._result_scenes = [scene for _, scene in lowered]
         self.wraps = any(operation.wraps for graph in self.graphs for operation in graph)
-        self.bypasses_outliers = bool(filters) and filters[0].bypasses_outliers
+        self.restores = bool(filters) and all(step.restores for step in filters)
         self.non_finite = 0
         # Bytes with nothing hidden go into a graph as they are.
         self._direct = self.source_type == np.uint8 and channels.alpha is None
@@ -50,7 +50,9 @@ class Job:
     @property
     def halo(self) -> int:
         reach = max(map(halo_of, self.graphs), default=0)
-        return round_up(reach + (0 if self._direct else conditioning.HALO), self.alignment)
+        if not self._direct:
+            reach += conditioning.HALO + (conditioning.RESTORING_HALO if self.restores else 0)
+        return round_up(reach, self.alignment)
 
     def memory(self, backend: Backend, height: int, width: int) -> int:
         """The most bytes that a tile of this size needs at once."""
@@ -164,15 +166,21 @@ class Job:
             result, scene = _select(backend, selections, values, hidden, scene)
         else:
             working = conditioning.to_working_units(xp, values, scene)
-            if self.bypasses_outliers and values.dtype != np.uint8:
+            if self.restores and values.dtype != np.uint8:
                 outliers = conditioning.find_outliers(xp, working, hidden, scene)
                 if outliers.any():
                     hidden = outliers if hidden is None else hidden | outliers
             if hidden is not None:
                 working = conditioning.fill_hidden(xp, working, hidden, scene)
             result, scene = backend.run(graph, working, np.float32), self._result_scenes[group]
+            if self.restores and scene.few_values:
+                conditioning.restore_means(xp, result, working)
 
-        result = conditioning.from_working_units(xp, result[tile.keep], scene, self.target_type)
+        result = result[tile.keep]
+        if self.restores and self.target_type.kind != "f" and scene.extent <= FEW_COUNTS:
+            corner = tile.write[0].start, tile.write[1].start
+            result = conditioning.dither(xp, result, corner)
+        result = conditioning.from_working_units(xp, result, scene, self.target_type)
         if hidden is not None:
             result = xp.where(hidden[tile.keep], values[tile.keep].astype(result.dtype), result)
         return result

@@ -5,21 +5,24 @@ offset is mostly 0, so for data that float32 can hold the change is exact.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 
 import numpy as np
 
 from denoise.graph import Array
 from denoise.graph.network import Levels
-from denoise.pipeline.arrays import Channels, to_host
+from denoise.pipeline.arrays import Channels, library_of, to_host
 
 # The sample is a mosaic of up to RUNS x RUNS patches, each RUN x RUN pixels.
 RUN, RUNS = 16, 32
 QUANTILE_VALUES = 1 << 16
 TAIL = 0.0005  # the share of values that lies below the range, and the share above it
 OUTLIER_SPANS = 16  # a value this many ranges from the middle is no part of the picture's range
+FILL_SPANS = 3  # so far out, a value lies beyond `Levels.seen` and is left as it is
 HDR_RATIO = 32  # a range this many times the median's height above its floor gets a curve
 KNEE_QUARTILES = 3
+FEW_COUNTS = 16
 PEDESTAL_SPANS = 64  # beyond this, float32's steps would begin to show
 WORKING_LIMIT = 1e30  # leaves float32 room to sum values
 BYTE_LEVELS = Levels(low=0.0, span=255.0, curved=False, floor=0.0, ceiling=255.0)
@@ -36,8 +39,22 @@ class Scene:
     levels: Levels = BYTE_LEVELS
     middle: float = 128.0
     extent: float = 255.0  # the range's height, which `levels.span` is not under a curve
-    # float32 (rows, columns, channels) with NaN where hidden; for 8-bit images only on demand.
-    sample: np.ndarray | None = None
+    # If not, a flat tile must be filtered as any other, or fine levels would show its seams.
+    may_be_flat: bool = True
+    few_values: bool = False  # as in counts of a few photons, whatever their type and scale
+    # The sample as the image has it, and its alpha. 8-bit images have one only on demand.
+    sampled: tuple[np.ndarray, np.ndarray | None] | None = None
+
+    @property
+    def sample(self) -> np.ndarray:
+        """float32 (rows, columns, channels), with NaN where hidden."""
+        assert self.sampled is not None, "the filter must set `needs_sample`"
+        with np.errstate(over="ignore"):
+            values = _visible_values(*self.sampled)
+            if values.dtype == np.float32 and (self.offset, self.gain) == (0, 1):
+                return values
+            working = (values.astype(np.float64) - self.offset) * self.gain
+        return np.clip(working, -WORKING_LIMIT, WORKING_LIMIT).astype(np.float32)
 
 
 Survey = tuple[Scene, ...]  # one for each group of channels
@@ -51,13 +68,22 @@ def sample_indices(length: int) -> np.ndarray:
     return (starts[:, None] + np.arange(RUN)).ravel()
 
 
+def take_sample(image: Array) -> np.ndarray:
+    rows, columns = (sample_indices(length) for length in image.shape[:2])
+    if library_of(image) == "cupy":
+        rows, columns = (import_module("cupy").asarray(indices) for indices in (rows, columns))
+    if not image.flags.c_contiguous:  # `take` would copy it all first
+        return to_host(image[rows[:, None], columns])
+    places = rows[:, None] * image.shape[1] + columns
+    return to_host(image.reshape(-1, image.shape[2]).take(places, axis=0))
+
+
 def survey_image(image: Array, channels: Channels, needs_sample: bool) -> Survey:
     """Survey an (H, W, C) NumPy or CuPy array."""
     shape = image.shape[:2]
     if image.dtype == np.uint8 and not needs_sample:
         return tuple(Scene(shape, len(channels.letters[group])) for group in channels.groups)
-    sample = to_host(image[sample_indices(shape[0])[:, None], sample_indices(shape[1])])
-    return survey_sample(sample, shape, channels, whole=image)
+    return survey_sample(take_sample(image), shape, channels, whole=image)
 
 
 def survey_sample(
@@ -67,25 +93,36 @@ def survey_sample(
     whole: Array | None = None,
 ) -> Survey:
     """Survey an image of `shape` from its pixels at `sample_indices` of the rows and columns."""
+    # Every third pixel each way is enough for quantiles, and meets every place in a Bayer tile.
+    thinned = sample[::3, ::3] if sample[..., 0].size > QUANTILE_VALUES else sample
     scenes = []
     for group in channels.groups:
-        values = _visible_values(sample, group, channels.alpha)
-        if sample.dtype == np.uint8:
-            scenes.append(Scene(shape, values.shape[2], sample=values.astype(np.float32)))
-            continue
-        ordered = _ordered(values)
-        if ordered[0] == ordered[-1] and whole is not None and whole.size > sample.size:
-            ordered = _ordered_other_than(ordered[0], whole, group, channels.alpha)
-        scenes.append(_measure(ordered, values, shape, sample.dtype))
+        scene = Scene(shape, len(channels.letters[group]), sampled=_part(sample, group, channels))
+        if sample.dtype != np.uint8:
+            values = _visible_values(*_part(thinned, group, channels))
+            ordered = _ordered(values)
+            flat = bool((values == values[0, 0]).all())
+            if ordered[0] == ordered[-1] and whole is not None and whole.size > thinned.size:
+                ordered = _ordered_other_than(float(ordered[0]), whole, group, channels)
+                flat = bool(ordered[0] == ordered[-1])
+            scene = _measured(replace(scene, may_be_flat=flat), ordered, sample.dtype)
+        scenes.append(scene)
     return tuple(scenes)
 
 
-def _visible_values(pixels: np.ndarray, group: slice, alpha: int | None) -> np.ndarray:
+def _part(
+    pixels: np.ndarray, group: slice, channels: Channels
+) -> tuple[np.ndarray, np.ndarray | None]:
+    return pixels[..., group], None if channels.alpha is None else pixels[..., channels.alpha]
+
+
+def _visible_values(pixels: np.ndarray, alpha: np.ndarray | None) -> np.ndarray:
     with np.errstate(invalid="ignore"):  # signalling NaNs
-        values = pixels[..., group].astype(np.float64)
-    values[np.isinf(values)] = np.nan
+        values = pixels.astype(np.promote_types(pixels.dtype, np.float32))
+    if pixels.dtype.kind == "f":
+        values[np.isinf(values)] = np.nan
     if alpha is not None:
-        values[pixels[..., alpha] == 0] = np.nan
+        values[alpha == 0] = np.nan
     return values
 
 
@@ -96,18 +133,19 @@ def _ordered(values: np.ndarray) -> np.ndarray:
         return np.zeros(1)
     # A step that 2 and 3 do not divide visits every channel and column.
     step = finite.size // QUANTILE_VALUES // 6 * 6 + 1
-    return np.sort(finite[::step])
+    return np.sort(finite[::step]).astype(np.float64)
 
 
-def _ordered_other_than(flat: float, whole: Array, group: slice, alpha: int | None) -> np.ndarray:
+def _ordered_other_than(flat: float, whole: Array, group: slice, channels: Channels) -> np.ndarray:
     """Looks through all of an image whose sample met only a flat or hidden background."""
     found = []
     rows = max(1, QUANTILE_VALUES * RUN // whole.shape[1])
     for top in range(0, whole.shape[0], rows):
-        values = _visible_values(to_host(whole[top : top + rows]), group, alpha)
-        if (others := values[np.abs(values - flat) > 0]).size:
+        values = _visible_values(*_part(to_host(whole[top : top + rows]), group, channels))
+        if (others := values[(values < flat) | (values > flat)]).size:
             found.append(_ordered(others))
-    return _ordered(np.concatenate(found)) if found else np.array([flat])
+    others = _ordered(np.concatenate(found)) if found else np.empty(0)
+    return np.sort(np.append(others, np.full(1 + others.size // 100, flat)))
 
 
 def _quantile(ordered: np.ndarray, share: float) -> float:
@@ -125,14 +163,24 @@ def _without_outliers(ordered: np.ndarray) -> np.ndarray:
     return ordered[(ordered >= low - reach) & (ordered <= high + reach)]
 
 
-def _measure(
-    ordered: np.ndarray, sample: np.ndarray, shape: tuple[int, int] | None, dtype: np.dtype
-) -> Scene:
-    ordered = _without_outliers(ordered)
+def _without_fill(ordered: np.ndarray) -> np.ndarray:
+    """Drops one value far from all the rest, such as the 0 or -9999 that marks missing data."""
+    for fill in (ordered[0], ordered[-1]):
+        rest = ordered[ordered != fill]
+        if rest.size:
+            low, high = _quantile(rest, TAIL), _quantile(rest, 1 - TAIL)
+            if max(low - fill, fill - high) > FILL_SPANS * (high - low) > 0:
+                ordered = rest
+    return ordered
+
+
+def _measured(scene: Scene, ordered: np.ndarray, dtype: np.dtype) -> Scene:
+    ordered = _without_fill(_without_outliers(ordered))
     floor, ceiling = float(ordered[0]), float(ordered[-1])
     low, middle, high = (_quantile(ordered, share) for share in (TAIL, 0.5, 1 - TAIL))
     if low == high:
         low, high = floor, ceiling
+    few_values = bool(np.count_nonzero(np.diff(ordered.clip(low, high))) <= FEW_COUNTS)
     span = extent = (high - low) or abs(low) or 1.0
 
     # A background of one exact value says nothing of how bright the rest is.
@@ -144,12 +192,16 @@ def _measure(
     offset = low if dtype.itemsize >= 4 and abs(low) > PEDESTAL_SPANS * span else 0.0
     gain = 1.0 if dtype.kind != "f" else math.ldexp(1.0, min(-math.frexp(span)[1], 1023))
 
-    def working(value: Array) -> Array:
+    def working(value: float) -> float:
         return (value - offset) * gain
 
     levels = Levels(working(low), span * gain, curved, working(floor), working(ceiling))
-    with np.errstate(over="ignore"):
-        sample = np.clip(working(sample), -WORKING_LIMIT, WORKING_LIMIT).astype(np.float32)
-    return Scene(
-        shape, sample.shape[2], offset, gain, levels, working(middle), extent * gain, sample
+    return replace(
+        scene,
+        offset=offset,
+        gain=gain,
+        levels=levels,
+        middle=working(middle),
+        extent=extent * gain,
+        few_values=few_values,
     )

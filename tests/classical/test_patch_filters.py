@@ -77,7 +77,7 @@ def noisy_photo(shape, dtype):
     ],
 )
 def test_dct_follows_its_definition(backend, shape, dtype):
-    image = noisy_photo(shape, dtype)
+    image = noisy_photo(shape, dtype).clip(1, 254)  # nothing for it to unclip
     found = run(backend, filters.DCT(sigma=SIGMA), image, dtype=np.float32)
     errors = np.abs(found - in_opponents(plain_dct, image))
     # Rounding can tip a coefficient over its threshold, which shows in a few pixels.
@@ -163,3 +163,11 @@ def test_extreme_values_stay_finite_and_local(backend, step):
     found = run(backend, step, image)
     assert np.isfinite(found).all()
     assert np.abs(found - expected)[20:].max() < 0.5
+
+
+@on_each_backend
+def test_dct_undoes_the_push_of_clipped_noise(backend):
+    clean = np.repeat([8.0, 247.0], 32) * np.ones((32, 1))
+    found = run(backend, filters.DCT(sigma=20), as_bytes(with_noise(clean, 20)))
+    # Clipping has moved both means by 4.6 levels.
+    np.testing.assert_allclose([found[:, :24].mean(), found[:, 40:].mean()], [8, 247], 0, 1.5)

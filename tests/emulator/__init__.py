@@ -5,6 +5,7 @@ only as the PTX manual describes them, and nothing of timing, so it does not rep
 """
 
 import ctypes
+import hashlib
 import subprocess
 import tempfile
 import threading
@@ -17,10 +18,11 @@ import numpy as np
 
 from denoise.backends import cpu_count
 from denoise.backends.base import Backend
-from denoise.backends.cuda.compiler import SOURCES
+from denoise.backends.cuda.compiler import SOURCES, cache_folder, sources_digest
 from denoise.backends.cuda.device import TENSOR_MAP, CudaDevice
 from denoise.backends.cuda.discovery import Card
 
+HERE = Path(__file__).parent
 KIB = 1024
 # Shared memory for a block and for a multiprocessor, from the CUDA programming guide.
 SHARED_KIB = {
@@ -41,7 +43,6 @@ int launch(const unsigned* grid, unsigned threads, void** values,
 # Fortified longjmp refuses to change stacks.
 FLAGS = "-std=c++20 -O1 -shared -fPIC -w -fvisibility=hidden -fno-strict-aliasing -U_FORTIFY_SOURCE"
 
-_builds = tempfile.TemporaryDirectory(prefix="denoise-emulator-")
 _libraries = {}
 _one_launch = threading.Lock()
 
@@ -54,14 +55,19 @@ def card(capability, path):
 
 def _build(kernel):
     if kernel not in _libraries:
-        library = Path(tempfile.mkdtemp(dir=_builds.name), f"{kernel.name}.so")
-        folders = [f"-I{Path(__file__).parent}", f"-I{SOURCES}"]
-        subprocess.run(
-            ["g++", *FLAGS.split(), *folders, *kernel.options(None), "-xc++", "-", "-o", library],
-            input=ENTRY.format(name=kernel.name),
-            text=True,
-            check=True,
-        )
+        own = [path.read_bytes() for path in sorted(HERE.glob("*.*"))]
+        key = hashlib.sha256(repr((kernel, sources_digest(), own)).encode()).hexdigest()[:32]
+        library = cache_folder() / "emulator" / f"{kernel.name}-{key}.so"
+        if not library.exists():
+            library.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+                draft = Path(scratch, library.name)
+                options = [*FLAGS.split(), f"-I{HERE}", f"-I{SOURCES}", *kernel.options(None)]
+                source = ENTRY.format(name=kernel.name).encode()
+                subprocess.run(
+                    ["g++", *options, "-xc++", "-", "-o", draft], input=source, check=True
+                )
+                draft.replace(library)
         _libraries[kernel] = ctypes.CDLL(str(library))
     return _libraries[kernel]
 
@@ -85,7 +91,7 @@ class EmulatedDevice(CudaDevice):
         assert min(grid) > 0
         assert max(grid[1:], default=1) < 65536
         values = [
-            np.array(value if value.dtype.names or np.isscalar(value) else value.ctypes.data)
+            np.array(value if value.dtype.kind == "V" or np.isscalar(value) else value.ctypes.data)
             for value in arguments
         ]
         with _one_launch:

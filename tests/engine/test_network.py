@@ -27,7 +27,7 @@ def picture(*shape):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 1, 3), (1, 9, 1), (7, 2, 3), (37, 53, 3), (5, 135, 1)], ids=str
+    "shape", [(1, 2, 3), (1, 9, 1), (7, 2, 3), (37, 53, 3), (5, 135, 1)], ids=str
 )
 def test_any_size(backend, shape):
     image = picture(*shape)
@@ -99,6 +99,15 @@ def test_gray_as_rgb_equals_gray_even_after_a_colour_picture(backend):
     np.testing.assert_array_equal(
         run(backend, network, gray.repeat(3, 2)), run(backend, network, gray).repeat(3, 2)
     )
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (9, 37, 3), (4, 4, 1)], ids=str)
+def test_one_colour_stays_but_not_with_one_pixel_of_another(backend, shape):
+    flat, network = np.zeros(shape, np.float32) + picture(shape[2]), Network(MODEL, UNIT)
+    np.testing.assert_array_equal(run(backend, network, flat), flat)
+    if flat[..., 0].size > 1:
+        flat[-1, -1, -1] += 0.1
+        assert (run(backend, network, flat) != flat).mean() > 0.9
 
 
 def test_halo_is_the_receptive_field():

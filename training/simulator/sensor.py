@@ -87,7 +87,9 @@ def _lift(mean: Tensor, deviation: Tensor) -> Tensor:
     return deviation * (density - z * below)
 
 
-def sensor_noise(dice: Dice, light: Tensor, photon: Tensor, clipped: float) -> tuple[Tensor, Tensor]:
+def sensor_noise(
+    dice: Dice, light: Tensor, photon: Tensor, clipped: float
+) -> tuple[Tensor, Tensor]:
     """What a sensor adds to linear RGB `light`, where one photon is worth `photon`, and its mean.
 
     With the chance `clipped`, values below the black level are cut off before demosaicing. That

@@ -24,9 +24,12 @@ class NetworkRunner(Runner):
     def prepare(self, operation: Network) -> None:
         with self._turn:
             if (model := operation.model) not in self._weights:
-                self._weights[model] = [prepare_weights(layer) for layer in model.layers]
+                self._weights[model] = for_each(prepare_weights, model.layers)
 
     def run(self, operation: Network, source: np.ndarray, target: np.ndarray) -> None:
+        if operation.keeps_flat and (source == source[0, 0]).all():
+            frame.store(source, target)
+            return
         rows, columns = operation.model.grids(*source.shape[:2])[0]
         # Whole alignment units, so that no strip lies wholly beyond the picture.
         pieces = strips(rows, round_up(STRIP_CELLS // columns + 1, operation.alignment // CELL))

@@ -16,6 +16,7 @@ from denoise.graph.patches import (
     DCT_THRESHOLDS,
     OPPONENTS,
     POOL_SIDE,
+    UNCLIP_DECAY,
     DctShrinkage,
     NonLocalMeans,
 )
@@ -77,6 +78,14 @@ def _dct_noise(plane: np.ndarray, pilot: np.ndarray | None, levels: np.ndarray) 
     return np.sum([rows[i, margin - i : height - i, margin:-margin] for i in range(DCT_SIDE)], 0)
 
 
+def _unclipped(values: np.ndarray, sigma: float) -> np.ndarray:
+    if not sigma:
+        return values
+    values = values.clip(0, 255)
+    up, down = (np.exp(-UNCLIP_DECAY / sigma * gap) for gap in (255 - values, values))
+    return (values + sigma * (up - down)).clip(0, 255)
+
+
 class DctRunner(BoxRunner):
     def run(self, operation: DctShrinkage, source: np.ndarray, target: np.ndarray) -> None:
         gains = np.full(_plane_count(source), 1 / operation.sigma, np.float32)
@@ -90,7 +99,8 @@ class DctRunner(BoxRunner):
         def shrink(box: np.ndarray) -> np.ndarray:
             planes = _to_planes(box, gains, operation.middle)
             noise = [noise_of(index, plane) for index, plane in enumerate(planes)]
-            return _inner(box, halo) - _from_planes(np.array(noise), gains)
+            result = _inner(box, halo) - _from_planes(np.array(noise), gains)
+            return _unclipped(result, operation.clipped_sigma)
 
         filter_boxes(shrink, source, target, DCT_BOX, (halo, halo))
 

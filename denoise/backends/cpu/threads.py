@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from denoise.backends import cpu_count
 
 Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 
 # BLAS's thread limit belongs to the process, so callers take turns to set and restore it.
 _turn = threading.Lock()
@@ -32,11 +33,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.cache_clear)
 
 
-def for_each(work: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
+def for_each(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> list[Result]:
     """Call `work` on every piece. Each has one BLAS thread, so copies run in parallel too."""
     with _turn, _libraries().limit(limits=1):
-        for _ in pool().map(work, pieces):
-            pass
+        return list(pool().map(work, pieces))
 
 
 def strips(height: int, rows: int) -> list[slice]:

@@ -9,7 +9,9 @@ def struct(**fields: type) -> np.dtype:
 
 def pack(layout: np.dtype, **values: float) -> np.ndarray:
     """One struct; fields that are not named are zero."""
-    return np.array([tuple(values.get(name, 0) for name in layout.names or ())], layout)
+    fields = np.array([tuple([values.get(name, 0) for name in layout.names or ()])], layout)
+    # As plain bytes: CuPy would have NumPy describe every field at every launch.
+    return fields.view((np.void, layout.itemsize))
 
 
 # kernels/layer.cuh
@@ -32,7 +34,7 @@ FRAME = struct(
     source=np.uint64,
     target=np.uint64,
     sigma_map=np.uint64,
-    colour_seen=np.uint64,
+    findings=np.uint64,
     run=np.uint32,
     height=np.int32,
     width=np.int32,
@@ -40,6 +42,7 @@ FRAME = struct(
     source_is_bytes=np.int32,
     target_is_bytes=np.int32,
     curved=np.int32,
+    keeps_flat=np.int32,
     low=np.float32,
     span=np.float32,
     inverse_span=np.float32,

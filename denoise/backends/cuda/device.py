@@ -21,7 +21,7 @@ from denoise.graph import Array
 _OUT_OF_MEMORY = 2  # in the driver's and the runtime's codes alike
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CUfunction_attribute
 _UINT64, _L2_128_BYTES = 4, 2  # CUtensorMapDataType, CUtensorMapL2promotion
-TENSOR_MAP = np.dtype([("opaque", np.uint64, 16)])
+TENSOR_MAP = np.dtype((np.void, 128))
 
 
 class CudaDevice:

@@ -53,6 +53,7 @@ def describe_frame(
         inverse_span=1 / network.levels.span,
         sigma=network.sigma if isinstance(network.sigma, float) else 0,
         sigma_known=network.sigma is not None,
+        keeps_flat=network.keeps_flat,
         blend=network.blend,
         smoothing=network.smoothing,
         **vars(network.levels),
@@ -66,7 +67,7 @@ class NetworkRunner(Runner):
         self._models: WeakKeyDictionary[Model, _Resident] = WeakKeyDictionary()
         self._turns = device.new_turns()
         self._arena: Array | None = None
-        self._colour_seen = device.constant(np.zeros(1, np.uint32))
+        self._findings = device.constant(np.zeros(2, np.uint32))
         self._run = 0
 
     def prepare(self, operation: Network) -> None:
@@ -86,7 +87,7 @@ class NetworkRunner(Runner):
                 source,
                 target,
                 sigma_map=0 if sigma_map is None else device.address(sigma_map),
-                colour_seen=device.address(self._colour_seen),
+                findings=device.address(self._findings),
                 run=self._run,
             )
             # A size that comes twice is likely to come often, and then pays for its recording.
@@ -114,12 +115,11 @@ class NetworkRunner(Runner):
 
     def _bind(self, model: Model, height: int, width: int) -> _Bound:
         sizes = self._load(model).sizes
-        sizes[height, width] = sizes.pop((height, width), None) or self._lay_out(
-            model, height, width
-        )
+        size = height, width
+        sizes[size] = sizes.pop(size) if size in sizes else self._lay_out(model, *size)
         if len(sizes) > KEPT_SIZES:
             del sizes[next(iter(sizes))]
-        return sizes[height, width]
+        return sizes[size]
 
     def _lay_out(self, model: Model, height: int, width: int) -> _Bound:
         device, resident = self._device, self._resident(model)

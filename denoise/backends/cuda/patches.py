@@ -27,7 +27,12 @@ DCT_TILE_SIDE = 64
 # Sigma as dct.cu sees it: small, so that fp16 reaches a million sigmas from the middle.
 DCT_SIGMA = 2.0**-6
 SHRINKAGE = struct(
-    tables=np.uint64, pilot=np.uint64, coloured=np.uint64, middle=np.float32, scale=np.float32
+    tables=np.uint64,
+    pilot=np.uint64,
+    coloured=np.uint64,
+    middle=np.float32,
+    scale=np.float32,
+    clipped_sigma=np.float32,
 )
 
 NLM_WARPS_DOWN, NLM_WARPS_ACROSS = 2, 4
@@ -105,6 +110,7 @@ class DctRunner(_PatchRunner):
             coloured=device.address(coloured),
             middle=operation.middle,
             scale=DCT_SIGMA / operation.sigma,
+            clipped_sigma=operation.clipped_sigma,
         )
         blocks = count_tiles(source.shape[0], source.shape[1], DCT_TILE_SIDE, DCT_TILE_SIDE)
         precise = source.dtype != np.uint8

@@ -35,7 +35,9 @@ class Transfers:
         arrivals = []
         for rows in _strips(outbound):
             result[rows].get(stream, out=outbound[rows], blocking=False)
-            arrivals.append((rows, stream.record(cupy.cuda.Event(disable_timing=True))))
+            # Waiting on it sleeps, which leaves the core to a batch's codecs.
+            event = cupy.cuda.Event(block=True, disable_timing=True)
+            arrivals.append((rows, stream.record(event)))
 
         def finish(in_flight: object = inbound) -> None:
             # Fresh pages cost more than the copy: fault them in while the card is still busy.

@@ -2,9 +2,10 @@
 
 import os
 import struct
+import threading
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ CHANNELS = {GRAY: 1, RGB: 3, PALETTE: 1, GRAY_ALPHA: 2, RGBA: 4}
 
 _STRIP_BYTES = 1 << 20
 _MOST_THREADS = 8
+_MOST_REPACKED = 256 << 20  # repacking takes two more copies of the picture
 _UP_FILTER = 2
 _ADLER_MODULUS = 65521
 # Left, top and steps of the seven interlaced passes.
@@ -32,6 +34,8 @@ _ADAM7 = (
     (1, 0, 2, 2),
     (0, 1, 1, 2),
 )
+
+_helpers = threading.Lock()
 
 try:
     from isal import isal_zlib
@@ -78,10 +82,29 @@ def _with_libpng(header: Header, parts: list[memoryview]) -> Array:
 
     # With no ancillary chunk left, libpng has nothing to convert or to print warnings about.
     start = SIGNATURE + chunk(b"IHDR", header.pack())
-    bare = [start, *_chunk_pieces(b"IDAT", *parts), chunk(b"IEND")]
-    # NumPy copies without the GIL, which the other files of a batch are waiting for.
-    pixels: Array = png_decode(np.concatenate([np.frombuffer(each, np.uint8) for each in bare]))
+    stream = _uncompressed(header, parts)
+    pixels: Array = png_decode(_joined([start, *_chunk_pieces(b"IDAT", *stream), chunk(b"IEND")]))
     return pixels.reshape(header.height, header.width, -1)
+
+
+def _joined(parts: Sequence[bytes | memoryview]) -> Any:
+    """NumPy copies without the GIL, which the other files of a batch are waiting for."""
+    return np.concatenate([np.frombuffer(part, np.uint8) for part in parts])
+
+
+def _uncompressed(header: Header, parts: list[memoryview]) -> list[memoryview]:
+    """The same zlib stream in stored blocks: libdeflate inflates twice as fast as libpng does."""
+    from imagecodecs import DeflateError, deflate_decode, deflate_encode
+
+    size = _filtered_size(header)
+    if size > _MOST_REPACKED:
+        return parts
+    stored: Any = np.empty(size + size // 512 + 64, np.uint8)
+    try:
+        rows = deflate_decode(_joined(parts), out=np.empty(size, np.uint8).data)
+    except DeflateError:
+        return parts  # libpng forgives some faults, and names the others
+    return [memoryview(deflate_encode(rows, 0, out=stored))]
 
 
 def _with_pillow(header: Header, parts: list[memoryview]) -> Array:
@@ -137,9 +160,17 @@ def compress(pixels: Array) -> Iterator[bytes]:
 
 
 def _strips(pixels: Array, rows: int) -> Iterator[tuple[bytes, int, int]]:
-    if len(pixels) <= rows:
-        yield _compress_strip(pixels, 0, rows)
-        return
+    # One picture at a time gets helpers: when more are being written, the cores are busy already.
+    if len(pixels) > rows and _helpers.acquire(blocking=False):
+        try:
+            yield from _strips_on_threads(pixels, rows)
+        finally:
+            _helpers.release()
+    else:
+        yield from (_compress_strip(pixels, top, rows) for top in range(0, len(pixels), rows))
+
+
+def _strips_on_threads(pixels: Array, rows: int) -> Iterator[tuple[bytes, int, int]]:
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[tuple[bytes, int, int]]] = deque()

@@ -1,0 +1,113 @@
+"""Choosing a device, with a made-up NVIDIA driver."""
+
+import ctypes
+import sys
+import warnings
+
+import emulator
+import pytest
+
+from denoise import DenoiseWarning, DeviceError, InputError, backends
+from denoise.backends.cuda import discovery
+from denoise.backends.cuda.backend import CudaBackend
+
+
+class Driver:
+    """Answers the calls that `discovery` makes, for cards given as (name, capability)."""
+
+    def __init__(self, cards, version):
+        self.cards, self.version = cards, version
+
+    def __call__(self, function, answer, *arguments):
+        if function == "cuDeviceGetName":
+            answer.value = self.cards[arguments[-1]][0].encode()
+        elif function != "cuInit":
+            ctypes.cast(answer, ctypes.POINTER(ctypes.c_int))[0] = self.number(function, *arguments)
+
+    def number(self, function, *arguments):
+        if function == "cuDeviceGetAttribute":
+            major, minor = divmod(self.cards[arguments[1]][1], 10)
+            return {75: major, 76: minor}.get(arguments[0], 65536)
+        return {"cuDeviceGetCount": len(self.cards), "cuDriverGetVersion": self.version}.get(
+            function, *arguments[:1]
+        )
+
+
+@pytest.fixture
+def install(monkeypatch):
+    def install(*cards, version=13000, cupy=True):
+        monkeypatch.setattr(discovery, "call", Driver(cards, version))
+        if cupy:
+            monkeypatch.setattr(discovery, "_check_libraries", lambda card: None)
+        else:
+            monkeypatch.setitem(sys.modules, "cupy", None)
+
+    monkeypatch.delenv(discovery.PATH_VARIABLE, raising=False)
+    backends._best_device.cache_clear()
+    yield install
+    backends._best_device.cache_clear()
+
+
+@pytest.mark.parametrize(("version", "package"), [(12040, "cupy-cuda12x"), (13000, "cupy-cuda13x")])
+def test_auto_without_cupy_says_once_how_to_get_it(install, version, package):
+    install(("GeForce RTX 3060", 86), version=version, cupy=False)
+    with pytest.warns(DenoiseWarning, match=f"CPU.*RTX 3060.*pip install .{package}") as said:
+        assert backends.resolve("auto") + backends.resolve("auto") == ["cpu", "cpu"]
+    assert len(said) == 1
+    assert "\n" not in str(said[0].message)
+
+
+def test_auto_takes_the_first_card_that_can_run_the_kernels(install):
+    install(("GeForce GTX 1080", 61), ("GeForce RTX 2060", 75))
+    with warnings.catch_warnings(action="error"):
+        assert backends.resolve("auto") == backends.resolve("cuda, cuda:1") == ["cuda:1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "setup", "cause"),
+    [
+        ("cuda", {"cupy": False}, "pip install"),
+        ("cuda", {"cupy": False, "version": 11080}, "driver for CUDA 12"),
+        ("cuda:1", {}, "sm_70"),
+        ("cuda:2", {}, "lists 2"),
+    ],
+)
+def test_named_card_that_cannot_work_is_an_error(install, name, setup, cause):
+    install(("A100", 80), ("V100", 70), **setup)
+    with pytest.raises(DeviceError, match=f"cannot use {name}: .*{cause}"):
+        backends.resolve(name)
+
+
+@pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "cpu,", ""])
+def test_unknown_name_gets_the_choices(name):
+    with pytest.raises(InputError, match="auto, cpu, cuda"):
+        backends.resolve(name)
+
+
+def test_info_gives_each_card_its_tensor_cores_and_path(install):
+    install(("H100", 90), ("RTX 5090", 120), ("T4", 75), ("GTX 1660", 75), ("GTX 1080", 61))
+    assert backends.describe()[1:] == [
+        "cuda:0: H100, sm_90, tensor cores, wgmma kernels",
+        "cuda:1: RTX 5090, sm_120, tensor cores, mma kernels",
+        "cuda:2: T4, sm_75, tensor cores, mma-sm75 kernels",
+        "cuda:3: GTX 1660, sm_75, no tensor cores, mma-sm75 kernels",
+        "cuda:4: GTX 1080, sm_61, no tensor cores, not supported (needs sm_75)",
+    ]
+
+
+def test_a_path_can_be_forced_only_where_it_runs(install, monkeypatch):
+    install(("RTX 4090", 89))
+    monkeypatch.setenv(discovery.PATH_VARIABLE, "mma-sm75")
+    assert discovery.usable_card(0).path == "mma-sm75"
+    monkeypatch.setenv(discovery.PATH_VARIABLE, "wgmma")
+    with pytest.raises(DeviceError, match="runs mma, mma-sm75"):
+        discovery.usable_card(0)
+
+
+def test_card_that_computes_wrongly_is_named(monkeypatch):
+    device = emulator.EmulatedDevice(emulator.card(86, "mma"))
+    monkeypatch.setattr(device, "load", lambda kernels: None)
+    monkeypatch.setattr(device, "launch", lambda *arguments: None)
+    monkeypatch.setattr(device, "to_host", lambda array: array * 0)
+    with pytest.raises(DeviceError, match="emulated card computed a test convolution wrongly"):
+        CudaBackend(device)
