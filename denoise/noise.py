@@ -15,7 +15,7 @@ import numpy as np
 from denoise.graph import Array
 from denoise.graph.patches import cosine_basis
 from denoise.pipeline import arrays
-from denoise.pipeline.survey import BYTE_LEVELS, Scene, sample_indices, survey_sample, take_sample
+from denoise.pipeline.survey import Scene, sample_indices, survey_sample, take_sample
 
 SIDE = 8
 MOST_BLOCKS = 2048
@@ -62,8 +62,6 @@ def estimate_noise(image: Array, channel_axis: int | Literal["auto"] | None = "a
 
 def has_clipped_noise(scene: Scene) -> bool:
     """Whether an 8-bit image meets 0 or 255 in scattered samples, as noise does, not in areas."""
-    if scene.levels != BYTE_LEVELS:
-        return False
     rows = scene.sample[:: 1 + len(scene.sample) // 64]
     clipped = (rows == 0) | (rows == 255)
     edges = np.count_nonzero(clipped[:, 1:] != clipped[:, :-1])

@@ -57,7 +57,8 @@ def main() -> None:
     if task == ["denoise"]:
         command = [prepare(cuda_extras()), "-m", "denoise", *arguments]
     elif task == ["test"]:
-        command = [prepare(["test", *cuda_extras()]), "-m", "pytest", *arguments]
+        workers = ["--numprocesses=auto", "--maxprocesses=4"]
+        command = [prepare(["test", *cuda_extras()]), "-m", "pytest", *workers, *arguments]
         os.chdir(ROOT)
     else:
         sys.exit(__doc__)

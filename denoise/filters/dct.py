@@ -24,15 +24,17 @@ class DCT(NoiseLevel, Filter):
 
     restores = True
 
-    @property
-    def needs_sample(self) -> bool:
-        return True
-
     def lower(self, scene: Scene) -> Graph:
         from denoise.graph.patches import DctShrinkage
         from denoise.noise import has_clipped_noise
+        from denoise.pipeline.survey import BYTE_LEVELS
 
         sigma = self.working_sigma(scene)
+        if not sigma:
+            return []
+        # A given sigma is taken at its word: looking at the picture would make a GPU wait.
+        clipped = scene.levels == BYTE_LEVELS and (
+            self.sigma is not None or has_clipped_noise(scene)
+        )
         # More strength smooths more, but does not mean that more was clipped.
-        clipped = sigma / max(self.strength, 1) if sigma and has_clipped_noise(scene) else 0.0
-        return [DctShrinkage(sigma, scene.middle, clipped)] if sigma else []
+        return [DctShrinkage(sigma, scene.middle, clipped * sigma / max(self.strength, 1))]

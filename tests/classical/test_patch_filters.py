@@ -46,6 +46,12 @@ def plain_dct(planes):
     return one_pass(pilot, lambda guide: 1 - powers / (guide**2 + powers + 1e-30))
 
 
+def unclipped(values):
+    values = values.clip(0, 255)
+    push = np.exp(-2.33 * values / SIGMA) - np.exp(-2.33 * (255 - values) / SIGMA)
+    return (values - SIGMA * push).clip(0, 255)
+
+
 def plain_nlm(planes, operation):
     likeness, halo = operation.likeness(planes.shape[2]), operation.halo
     padded = np.pad(planes, [(halo, halo), (halo, halo), (0, 0)], "symmetric")
@@ -77,9 +83,10 @@ def noisy_photo(shape, dtype):
     ],
 )
 def test_dct_follows_its_definition(backend, shape, dtype):
-    image = noisy_photo(shape, dtype).clip(1, 254)  # nothing for it to unclip
+    image = noisy_photo(shape, dtype)
     found = run(backend, filters.DCT(sigma=SIGMA), image, dtype=np.float32)
-    errors = np.abs(found - in_opponents(plain_dct, image))
+    expected = in_opponents(plain_dct, image)
+    errors = np.abs(found - (unclipped(expected) if dtype == np.uint8 else expected))
     # Rounding can tip a coefficient over its threshold, which shows in a few pixels.
     assert errors.max() < 0.5
     assert errors.mean() < 0.03
@@ -132,6 +139,10 @@ def test_gray_stored_as_rgb_gives_the_gray_result(backend, step, dtype):
 @both_filters
 def test_flat_stays_flat(backend, step):
     image = np.full((12, 12, 3), (3, 250, 90), np.uint8)
+    assert np.array_equal(run(backend, type(step)(), image), image)
+    assert np.array_equal(run(backend, step, image.astype(np.uint16)), image)
+    # Told of such noise in 8 bits, dct takes a mean of 3 for clipped black.
+    image[..., :2] = (0, 255) if isinstance(step, filters.DCT) else (3, 250)
     assert np.array_equal(run(backend, step, image), image)
 
 

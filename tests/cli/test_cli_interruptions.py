@@ -42,7 +42,9 @@ def test_a_full_disk_harms_neither_the_input_nor_its_neighbours():
     before = tree("shots")
     cap = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))  # noqa: E731
     quiet = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-    result = run_process("shots", "shots", "--overwrite", preexec_fn=cap, env=quiet)
+    result = run_process(
+        "shots", "shots", "--overwrite", "--strength", "0.2", preexec_fn=cap, env=quiet
+    )
     assert result.returncode == 1
     assert b"large.png: cannot write: File too large" in result.stderr
     after = tree("shots")
