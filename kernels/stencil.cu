@@ -288,7 +288,8 @@ DEVICE void store_tile(const Sums& sums, const Block& block, float scale, float 
                  block.shared.results[row][sample] * scale + offset);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, PRECISE ? 1 : 3)
+// sm_75 has shared memory for only one block, which may as well have the registers.
+extern "C" __global__ void __launch_bounds__(THREADS, PRECISE || TURING ? 1 : 3)
 stencil(const __grid_constant__ Images images, const __grid_constant__ Stencil weights) {
   const Block block = {images, weights, *(Shared*)dynamic_shared(),
                        corner_of_tile(blockIdx.x, TILE_ROWS, TILE_SAMPLES, images.width * images.channels)};

@@ -86,10 +86,11 @@ def test_dct_follows_its_definition(backend, shape, dtype):
     image = noisy_photo(shape, dtype)
     found = run(backend, filters.DCT(sigma=SIGMA), image, dtype=np.float32)
     expected = in_opponents(plain_dct, image)
-    errors = np.abs(found - (unclipped(expected) if dtype == np.uint8 else expected))
+    finish = unclipped if dtype == np.uint8 else np.asarray
     # Rounding can tip a coefficient over its threshold, which shows in a few pixels.
-    assert errors.max() < 0.5
-    assert errors.mean() < 0.03
+    assert (finish(expected - 0.5) <= found).all()
+    assert (found <= finish(expected + 0.5)).all()
+    assert np.abs(found - finish(expected)).mean() < 0.03
 
 
 @on_each_backend

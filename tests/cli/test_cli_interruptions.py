@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,11 @@ def test_a_signal_leaves_only_whole_outputs_and_a_rerun_resumes(name, status):
         save(f"shots/{index}.png", noisy((128, 128, 3), seed=index))
     inputs = tree("shots")
     command = [*COMMAND, "shots", "clean", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    # A shell starts background jobs with SIGINT ignored, and children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=heed
+    ) as process:
         process.stdout.readline()
         process.send_signal(getattr(signal, name))
         _, err = process.communicate(timeout=60)
