@@ -84,7 +84,6 @@ class Channels:
     letters: str
     groups: tuple[slice, ...]  # each is filtered on its own
     alpha: int | None
-    kept: tuple[int, ...]
 
 
 @lru_cache(maxsize=64)
@@ -106,5 +105,4 @@ def parse_channels(letters: str, count: int) -> Channels:
         elif letters[index] == "L":
             groups.append(slice(index, index + 1))
         index += 3 if letters[index] in "RB" else 1
-    kept = tuple(index for index, letter in enumerate(letters) if letter in "A-")
-    return Channels(letters, tuple(groups), letters.index("A") if "A" in letters else None, kept)
+    return Channels(letters, tuple(groups), letters.index("A") if "A" in letters else None)

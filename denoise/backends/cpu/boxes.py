@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from denoise.backends.base import Runner
-from denoise.backends.cpu.frame import store
+from denoise.backends.cpu.images import store
 from denoise.backends.cpu.threads import for_each
 
 # NumPy's names for SciPy's modes. "constant" reads any pixel, and then overwrites it.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from denoise.backends.cpu.images import store
 from denoise.graph.network import (
     CELL,
     CURVE_GAIN,
@@ -13,11 +14,6 @@ from denoise.graph.network import (
     Levels,
     Network,
 )
-
-
-def store(values: np.ndarray, target: np.ndarray) -> None:
-    """Write floats to a float32 or uint8 image."""
-    target[...] = np.rint(values).clip(0, 255) if target.dtype == np.uint8 else values
 
 
 def _spans_and_levels(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, np.ndarray]:

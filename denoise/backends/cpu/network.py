@@ -8,6 +8,7 @@ import numpy as np
 from denoise.backends.base import Launch, Runner
 from denoise.backends.cpu import frame
 from denoise.backends.cpu.convolution import BLOCK, WINDOW, Features, convolve, prepare_weights
+from denoise.backends.cpu.images import is_gray, store
 from denoise.backends.cpu.threads import for_each, strips
 from denoise.graph import round_up
 from denoise.graph.network import CELL, INPUT_CHANNELS, Convolution, Model, Network
@@ -28,14 +29,12 @@ class NetworkRunner(Runner):
 
     def run(self, operation: Network, source: np.ndarray, target: np.ndarray) -> None:
         if operation.keeps_flat and (source == source[0, 0]).all():
-            frame.store(source, target)
+            store(source, target)
             return
         rows, columns = operation.model.grids(*source.shape[:2])[0]
         # Whole alignment units, so that no strip lies wholly beyond the picture.
         pieces = strips(rows, round_up(STRIP_CELLS // columns + 1, operation.alignment // CELL))
-        gray = all(
-            np.array_equal(source[..., 0], source[..., c]) for c in range(1, source.shape[2])
-        )
+        gray = is_gray(source)
 
         def pixel_rows(piece: slice) -> slice:
             return slice(CELL * piece.start, CELL * piece.stop)

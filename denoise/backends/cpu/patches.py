@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from denoise.backends.base import Launch
 from denoise.backends.cpu.boxes import BoxRunner, filter_boxes
+from denoise.backends.cpu.images import is_gray
 from denoise.graph.convolution import band
 from denoise.graph.patches import (
     DCT_BASIS,
@@ -26,8 +27,7 @@ FARTHEST = 1e15  # in sigmas: values are held within this, so that their squares
 
 
 def _plane_count(image: np.ndarray) -> int:
-    gray = all(np.array_equal(image[..., 0], image[..., c]) for c in range(1, image.shape[2]))
-    return 1 if gray else 3
+    return 1 if is_gray(image) else 3
 
 
 def _to_planes(box: np.ndarray, gains: np.ndarray, middle: float = 0.0) -> np.ndarray:
