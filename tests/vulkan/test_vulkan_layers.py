@@ -12,7 +12,6 @@ from vulkan_cards import GEFORCE, RADEON, USABLE
 from denoise import models
 from denoise.backends.structs import pack, struct
 from denoise.backends.vulkan.commands import Download
-from denoise.backends.vulkan.convolution import LayerStep
 from denoise.backends.vulkan.tiling import choose_tiling
 from denoise.filters.neural import QUALITIES
 
@@ -41,6 +40,8 @@ def run_on_card(device, step, features, residual, shape, backwards=False):
 @pytest.fixture
 def check(monkeypatch):
     def check(backend, kind, size, tiled_for=None):
+        from denoise.backends.vulkan.convolution import LayerStep  # needs a Vulkan loader
+
         def step(layer, card):
             return LayerStep(layer, backend.device, choose_tiling(layer, tiled_for or card))
 
