@@ -61,14 +61,6 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_generate_tests(metafunc):
-    """A test that lists its own back ends, with the CPU among them, suits Vulkan as well."""
-    for mark in metafunc.definition.iter_markers("parametrize"):
-        if mark.args[0] == "backend" and "cpu" in mark.args[1] and VULKAN[0] not in mark.args[1]:
-            mark.args[1].extend(VULKAN)
-
-
 def pytest_collection_modifyitems(items):
     def suits(item):
         values = item.callspec.params.values() if hasattr(item, "callspec") else ()

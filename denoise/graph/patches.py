@@ -21,6 +21,8 @@ def cosine_basis(size: int) -> np.ndarray:
 OPPONENTS = cosine_basis(3).round(12).astype(np.float32)
 
 DCT_SIDE = 8
+# Sigma as the kernels see it: small, so that fp16 reaches a million sigmas from the middle.
+DCT_SIGMA = 2.0**-6
 # Rounded as tensor cores need it. Only what is removed goes through it, so this costs nothing.
 DCT_BASIS = cosine_basis(DCT_SIDE).astype(np.float16).astype(np.float32)
 

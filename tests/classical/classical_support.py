@@ -83,9 +83,10 @@ on_each_backend = pytest.mark.parametrize(
     [
         "cpu",
         "emulated-mma",
+        "software-vulkan",
         *(
             pytest.param(f"gpu-{path}", marks=pytest.mark.gpu)
-            for path in ("wgmma", "mma", "mma-sm75")
+            for path in ("wgmma", "mma", "mma-sm75", "vulkan")
         ),
     ],
     indirect=True,

@@ -10,11 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from denoise.backends.sources import SOURCES
 from denoise.errors import DeviceError
 
-_PACKAGE = Path(__file__).resolve().parents[2]
-# Inside the package once installed, beside it in a checkout.
-SOURCES = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _loading = threading.Lock()
 

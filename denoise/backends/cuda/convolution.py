@@ -28,6 +28,7 @@ class ConvolutionStep(Step):
         # The first layer computes its input tile, which suits many small blocks better than a ring.
         self._on_wgmma = card.path == "wgmma" and layer.inputs != INPUT_CHANNELS
         self.kernel = (_wgmma_kernel if self._on_wgmma else _mma_kernel)(layer, card)
+        self.starts_early = self._on_wgmma
 
     @property
     def residual(self) -> Convolution | None:

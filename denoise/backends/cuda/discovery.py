@@ -76,6 +76,11 @@ def _ask(function: str, *arguments: object) -> int:
     return answer.value
 
 
+def driver_version() -> int:
+    """12030 for CUDA 12.3."""
+    return _ask("cuDriverGetVersion")
+
+
 def cards() -> list[Card]:
     call("cuInit", 0)
     return [_card(index) for index in range(_ask("cuDeviceGetCount"))]
@@ -138,7 +143,7 @@ def _supported_card(index: int | None) -> Card:
 
 
 def _check_libraries(card: Card) -> None:
-    major = min(_ask("cuDriverGetVersion") // 1000, 13)
+    major = min(driver_version() // 1000, 13)
     if major < 12:
         raise DeviceError(f"the {card.name} needs an NVIDIA driver for CUDA 12 or newer")
     try:

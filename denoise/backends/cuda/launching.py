@@ -5,7 +5,6 @@ CuPy converts every argument at every launch, and cannot let a kernel start befo
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -35,13 +34,6 @@ class _Configuration(ctypes.Structure):
     )
 
 
-@cache
-def _can_start_early() -> bool:
-    version = ctypes.c_int()
-    discovery.call("cuDriverGetVersion", ctypes.byref(version))
-    return version.value >= _FIRST_DRIVER_TO_RECORD_IT
-
-
 def prepare_launch(
     function: int, kernel: Kernel, blocks: int, structs: tuple[np.ndarray, ...], starts_early: bool
 ) -> Callable[[int], None]:
@@ -56,7 +48,7 @@ def prepare_launch(
         kernel.shared_bytes,
         None,
         ctypes.pointer(early),
-        starts_early and _can_start_early(),
+        starts_early and discovery.driver_version() >= _FIRST_DRIVER_TO_RECORD_IT,
     )
     pointers = (ctypes.c_void_p * len(structs))(*(struct.ctypes.data for struct in structs))
     arguments = ctypes.byref(configuration), ctypes.c_void_p(function), pointers, None

@@ -1,10 +1,9 @@
 """Runs DCT shrinkage and non-local means on a card."""
 
-from collections.abc import Callable, Hashable
-
 import numpy as np
 
 from denoise.backends.base import Launch, count_tiles
+from denoise.backends.constants import Constants
 from denoise.backends.cuda.compiler import Kernel
 from denoise.backends.cuda.device import CudaDevice
 from denoise.backends.cuda.filtering import FilterRunner, left_operands, right_operands
@@ -15,6 +14,7 @@ from denoise.graph.patches import (
     DCT_BASIS,
     DCT_NOISE_POWERS,
     DCT_SIDE,
+    DCT_SIGMA,
     DCT_THRESHOLDS,
     POOL_SIDE,
     DctShrinkage,
@@ -24,8 +24,6 @@ from denoise.graph.patches import (
 FIND_COLOUR = Kernel.of("find_colour", threads=256, THREADS=256, THREAD_PIXELS=32)
 
 DCT_TILE_SIDE = 64
-# Sigma as dct.cu sees it: small, so that fp16 reaches a million sigmas from the middle.
-DCT_SIGMA = 2.0**-6
 SHRINKAGE = struct(
     tables=np.uint64,
     pilot=np.uint64,
@@ -50,13 +48,7 @@ LIKENESS = struct(
 class _PatchRunner(FilterRunner):
     def __init__(self, device: CudaDevice) -> None:
         super().__init__(device)
-        self._tables: dict[Hashable, Array] = {}
-
-    def _table(self, key: Hashable, make: Callable[[], np.ndarray]) -> int:
-        """The address of constants that are sent to the card once."""
-        if key not in self._tables:
-            self._tables.setdefault(key, self._device.constant(make()))
-        return self._device.address(self._tables[key])
+        self._tables = Constants(device.constant)
 
     def _find_colour(self, source: Array) -> Array:
         """A flag that stays on the card, so that nothing waits for it; 0 for a gray image."""
@@ -105,7 +97,7 @@ class DctRunner(_PatchRunner):
         coloured, pilot = self._find_colour(source), device.xp.empty(source.shape, np.float32)
         arguments = pack(
             SHRINKAGE,
-            tables=self._table("dct", _dct_tables),
+            tables=self._device.address(self._tables.get("dct", _dct_tables)),
             pilot=device.address(pilot),
             coloured=device.address(coloured),
             middle=operation.middle,
@@ -168,9 +160,10 @@ class NonLocalMeansRunner(_PatchRunner):
     def run(self, operation: NonLocalMeans, source: Array, target: Array) -> None:
         coloured = self._find_colour(source)
         gray, colour = operation.likeness(1), operation.likeness(3)
+        bands = self._tables.get(operation.patch, lambda: _nlm_bands(operation))
         arguments = pack(
             LIKENESS,
-            bands=self._table(operation.patch, lambda: _nlm_bands(operation)),
+            bands=self._device.address(bands),
             coloured=self._device.address(coloured),
             gray_gain=gray.gains[0],
             gray_allowance=gray.allowance,

@@ -77,6 +77,8 @@ def _is_exit(model: Model, index: int) -> bool:
 
 
 class ResidualBlockStep(Step):
+    starts_early = True
+
     def __init__(
         self,
         first: Convolution,

@@ -32,6 +32,7 @@ class Addresses:
 class Step:
     layers: tuple[Convolution, ...]
     kernel: Kernel
+    starts_early = False  # whether its kernel waits by itself for the one before
 
     @property
     def residual(self) -> Convolution | None:
@@ -50,8 +51,9 @@ class Step:
     def _launcher(self, device: CudaDevice, blocks: int, *structs: np.ndarray) -> Launcher:
         """The kernel takes the frame, and then these."""
         own_frame = NO_FRAME.copy()
-        starts_early = self.kernel.name.endswith("wgmma")
-        launch = device.prepare_launch(self.kernel, blocks, (own_frame, *structs), starts_early)
+        launch = device.prepare_launch(
+            self.kernel, blocks, (own_frame, *structs), self.starts_early
+        )
 
         def launch_on(frame: np.ndarray) -> None:
             own_frame[...] = frame

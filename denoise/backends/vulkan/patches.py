@@ -1,12 +1,11 @@
 """Runs DCT shrinkage and non-local means on a card."""
 
-from collections.abc import Callable, Hashable
 from math import prod
 
 import numpy as np
 
 from denoise.backends.base import Launch, count_tiles
-from denoise.backends.cuda.patches import DCT_SIGMA
+from denoise.backends.constants import Constants
 from denoise.backends.vulkan.commands import ALIGNMENT, Command, Dispatch, Image, Place, Upload
 from denoise.backends.vulkan.device import VulkanDevice
 from denoise.backends.vulkan.filtering import (
@@ -22,6 +21,7 @@ from denoise.graph.patches import (
     DCT_BASIS,
     DCT_NOISE_POWERS,
     DCT_SIDE,
+    DCT_SIGMA,
     DCT_THRESHOLDS,
     POOL_SIDE,
     DctShrinkage,
@@ -62,13 +62,7 @@ class _PatchRunner(FilterRunner):
 
     def __init__(self, device: VulkanDevice) -> None:
         super().__init__(device)
-        self._tables: dict[Hashable, Place] = {}
-
-    def _table(self, key: Hashable, make: Callable[[], np.ndarray]) -> int:
-        """The address of constants that are sent to the card once."""
-        if key not in self._tables:
-            self._tables[key] = self._device.constant(make())
-        return self._tables[key].address
+        self._tables = Constants(device.constant)
 
     def _find_colour(self, source: Image, flag: Place) -> list[Command]:
         height, width, channels = source.shape
@@ -113,8 +107,8 @@ class DctRunner(_PatchRunner):
                 SHRINKAGE,
                 source,
                 target if wiener else pilot,
-                transform=self._table("transform", _dct_transform),
-                levels=self._table(("levels", wiener), lambda: _dct_levels(wiener)),
+                transform=self._tables.get("transform", _dct_transform).address,
+                levels=self._tables.get(("levels", wiener), lambda: _dct_levels(wiener)).address,
                 pilot=pilot.place.address,
                 coloured=workspace.address,
                 middle=operation.middle,
@@ -191,7 +185,7 @@ class NonLocalMeansRunner(_PatchRunner):
                 LIKENESS,
                 source,
                 target,
-                bands=self._table(operation.patch, lambda: _nlm_bands(operation)),
+                bands=self._tables.get(operation.patch, lambda: _nlm_bands(operation)).address,
                 coloured=workspace.address,
                 first_gain=likeness.gains[0],
                 other_gain=likeness.gains[-1],
