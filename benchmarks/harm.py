@@ -37,6 +37,7 @@ class Findings:
     mean_shift: float
     border_losses: list[float]  # for each of BANDS
     told_gains: list[float]  # for each of TOLD_SIGMAS
+    roughness: float  # at strength 2, over that at 1
 
 
 def border_losses(denoise: Denoise, noisy: np.ndarray, clean: np.ndarray) -> list[float]:
@@ -55,7 +56,7 @@ def examine(
     tiers: list[Denoise], seed: int, clean: np.ndarray
 ) -> tuple[list[Findings], list[float]]:
     """Each tier's findings, and `estimate_noise`'s relative error at each of ESTIMATED_SIGMAS."""
-    sigmas = {*TOLD_SIGMAS, *ESTIMATED_SIGMAS, BORDER_SIGMA}
+    sigmas = {*TOLD_SIGMAS, *ESTIMATED_SIGMAS, MEAN_SIGMA, BORDER_SIGMA}
     noisy = {sigma: with_noise(clean, sigma, seed) for sigma in sigmas}
     # At half the contrast, four sigmas from either limit, nothing is clipped.
     unclipped = with_noise(clean // 2 + 64, MEAN_SIGMA, seed)
@@ -63,12 +64,17 @@ def examine(
     def told_gain(denoise: Denoise, sigma: int) -> float:
         return psnr(clean, denoise(noisy[sigma], sigma=sigma)) - psnr(clean, denoise(noisy[sigma]))
 
+    def roughness(denoise: Denoise, strength: float) -> float:
+        result = denoise(noisy[MEAN_SIGMA], strength=strength, dtype=np.float32)
+        return float(np.abs(np.diff(result, axis=0)).mean())
+
     findings = [
         Findings(
             psnr(clean, denoise(clean)),
             np.abs((denoise(unclipped).astype(np.int16) - unclipped).mean((0, 1))).max(),
             border_losses(denoise, noisy[BORDER_SIGMA], clean),
             [told_gain(denoise, sigma) for sigma in TOLD_SIGMAS],
+            roughness(denoise, 2) / roughness(denoise, 1),
         )
         for denoise in tiers
     ]
@@ -85,6 +91,9 @@ def photo_figures(findings: list[Findings], sets: dict[str, list[int]]) -> Figur
     losses = np.mean([each.border_losses for each in findings], axis=0)
     for band, loss in zip(BANDS, losses, strict=True):
         yield f"{band}: loss from being at the border, dB", f"{loss:.2f}"
+    ratios = [each.roughness for each in findings]
+    label = "Strength 2: roughness over that at 1, mean and largest"
+    yield label, f"{np.mean(ratios):.2f}, {max(ratios):.2f}"
     by_sigma = np.transpose([each.told_gains for each in findings])
     for sigma, gains in zip(TOLD_SIGMAS, by_sigma, strict=True):
         label = f"Told sigma {sigma}: mean and least gain over blind, dB"

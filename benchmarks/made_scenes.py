@@ -98,8 +98,8 @@ def strength(denoise: Denoise) -> Figures:
     clean[:, 32:] = high
     noisy = with_noise(clean, 15)
     usual, strong = (denoise(noisy, strength=value, dtype=np.float32) for value in (1, 2))
-    ratio = np.diff(strong, axis=0).std() / np.diff(usual, axis=0).std()
-    yield "Strength 2: roughness, over that at 1", f"{ratio:.2f}"
+    before, after = (np.diff(result, axis=0).std() for result in (usual, strong))
+    yield "Strength 1 and 2: ripple on plain gray, levels", f"{before:.2f}, {after:.2f}"
     profile = strong.mean(axis=0)
     overshoot = max(low - profile.min(), profile.max() - high, 0)
     yield f"Strength 2: overshoot at an edge of {high - low}, levels", f"{overshoot:.2f}"

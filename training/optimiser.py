@@ -1,9 +1,11 @@
-"""Muon for the hidden layers and Adam for the first and last, over one flat buffer.
+"""Whitened steps over one flat buffer; those of hidden layers are then orthogonalised (Muon).
 
 The network itself holds half-precision views of a copy of that buffer. So a step casts nothing
 layer by layer, and trains the very arithmetic that the product runs.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 
 import torch
@@ -11,9 +13,9 @@ from torch import Tensor
 
 from training.network import UNet
 from training.recipe import Recipe
+from training.whitening import Whitener
 
-_MUON_MOMENTUM = 0.95
-_ADAM_MOMENTUM, _ADAM_MEMORY = 0.9, 0.99
+_ENDS = ["head.weight", "tail.weight"]
 _HALF_MANTISSA_BITS, _FLOAT_MANTISSA_BITS = 10, 23
 _FIRST_LOSS_SCALE, _LARGEST_LOSS_SCALE = 2.0**13, 2.0**18
 
@@ -35,6 +37,17 @@ def shorten(weights: Tensor, bits: int) -> Tensor:
     return ((weights.view(torch.int32) + step // 2) & -step).view(torch.float32)
 
 
+@contextmanager
+def _tensor_core_products() -> Iterator[None]:
+    """TF32 is as precise as the gradients. It is too coarse for the simulator's pictures."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
 def _channels_last(weight: Tensor) -> Tensor:
     return weight.permute(0, 2, 3, 1).flatten()
 
@@ -44,34 +57,34 @@ class Optimiser:
         """Take over `net`, moving it to `device` and `dtype`."""
         self.recipe = recipe
         exact = {name: weight.data for name, weight in net.named_parameters()}
-        ends = ["head.weight", "tail.weight"]
-        hidden = sorted((name for name in exact if name not in ends), key=lambda n: exact[n].shape)
-        self.master = torch.cat([_channels_last(exact[name]) for name in ends + hidden]).to(device)
+        hidden = sorted((name for name in exact if name not in _ENDS), key=lambda n: exact[n].shape)
+        self.master = torch.cat([_channels_last(exact[name]) for name in _ENDS + hidden]).to(device)
         self.working = self.master.to(dtype, copy=True)
 
         net.to(device, dtype)
-        self.parameters = [net.get_parameter(name) for name in ends + hidden]
+        self.parameters = [net.get_parameter(name) for name in _ENDS + hidden]
         views = self.working.split([weight.numel() for weight in self.parameters])
         for weight, view in zip(self.parameters, views, strict=True):
             outputs, inputs, height, width = weight.shape
             weight.data = view.view(outputs, height, width, inputs).permute(0, 3, 1, 2)
 
-        self.ends = sum(exact[name].numel() for name in ends)
-        # Layers of one shape lie side by side, and are orthogonalised as one batch.
-        self.stacks = [
-            (len(list(names)), shape[0], shape[1:].numel())
+        self.ends = sum(exact[name].numel() for name in _ENDS)
+        shapes: list[tuple[int, ...]]
+        shapes = [(1, len(exact[name]), exact[name][0].numel()) for name in _ENDS]
+        # Layers of one shape lie side by side, and are stepped as one batch. Their taps and inputs
+        # are too many to whiten together.
+        shapes += [
+            (len(list(names)), shape[0], shape[2:].numel(), shape[1])
             for shape, names in groupby(hidden, key=lambda name: exact[name].shape)
         ]
-        self.momentum = torch.zeros_like(self.master)
-        self.variance = torch.zeros(self.ends, device=device)
-        self.steps = torch.zeros((), device=device)
+        self.whiteners = [Whitener(shape, device) for shape in shapes]
         self.overflows = torch.zeros((), device=device)
         self.rate = torch.zeros((), device=device)  # the schedule's factor, 0..1
         self.loss_scale = torch.full((), _FIRST_LOSS_SCALE, device=device)
 
     def state(self) -> dict[str, Tensor]:
-        names = ("master", "momentum", "variance", "steps", "overflows", "loss_scale")
-        return {name: getattr(self, name) for name in names}
+        """Without the whiteners' statistics, which a hundred steps bring back."""
+        return {name: getattr(self, name) for name in ("master", "overflows", "loss_scale")}
 
     def load_state(self, state: dict[str, Tensor]) -> None:
         for name, tensor in self.state().items():
@@ -88,9 +101,8 @@ class Optimiser:
         gradients = torch.autograd.grad(loss * self.loss_scale, self.parameters)
         with torch.no_grad():
             gradient = self._normalise(torch.cat([_channels_last(g) for g in gradients]).float())
-            self.steps += 1
-            self._adam(gradient[: self.ends])
-            self._muon(gradient[self.ends :])
+            with _tensor_core_products():
+                self._descend(gradient)
             self._publish()
 
     def _normalise(self, gradient: Tensor) -> Tensor:
@@ -101,23 +113,16 @@ class Optimiser:
         self.loss_scale.mul_(1.001 - 0.5 * overflowed).clamp_(1, _LARGEST_LOSS_SCALE)
         return (gradient / (length + 1e-12)).masked_fill_(overflowed, 0)
 
-    def _adam(self, gradient: Tensor) -> None:
-        mean = self.momentum[: self.ends].lerp_(gradient, 1 - _ADAM_MOMENTUM)
-        self.variance.lerp_(gradient.square(), 1 - _ADAM_MEMORY)
-        # The warm-up stands in for bias correction.
-        update = mean / (self.variance.sqrt() + 1e-10)
-        self.master[: self.ends].addcmul_(update, self.rate, value=-self.recipe.adam_rate)
+    def _descend(self, gradient: Tensor) -> None:
+        sizes = [whitener.power.numel() for whitener in self.whiteners]
+        stacks = zip(self.whiteners, gradient.split(sizes), self.master.split(sizes), strict=True)
+        for number, (whitener, part, weights) in enumerate(stacks):
+            update, rate = whitener.direction(part), self.recipe.adam_rate
+            if number >= len(_ENDS):
+                update, rate = orthogonalise(update.flatten(2)).flatten(), self.recipe.muon_rate
+                update = torch.add(update, weights, alpha=self.recipe.weight_decay)
+            weights.addcmul_(update.flatten(), self.rate, value=-rate)
 
-    def _muon(self, gradient: Tensor) -> None:
-        momentum = self.momentum[self.ends :].lerp_(gradient, 1 - _MUON_MOMENTUM)
-        ahead = gradient.lerp(momentum, _MUON_MOMENTUM)
-        parts = ahead.split([count * rows * columns for count, rows, columns in self.stacks])
-        update = torch.cat(
-            [
-                orthogonalise(part.view(stack)).flatten()
-                for part, stack in zip(parts, self.stacks, strict=True)
-            ]
-        )
-        weights = self.master[self.ends :]
-        update = torch.add(update, weights, alpha=self.recipe.weight_decay)
-        weights.addcmul_(update, self.rate, value=-self.recipe.muon_rate)
+    def realign(self) -> None:
+        for whitener in self.whiteners:
+            whitener.realign()

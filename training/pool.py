@@ -1,6 +1,8 @@
 """A ring of examples on the device, so that the simulator need not run for every step."""
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from training.library import Library
 from training.network import ALIGNMENT, FEATURES, SAMPLES, UNet
@@ -9,6 +11,28 @@ from training.simulator.dice import Dice
 from training.simulator.examples import Examples, cut, simulate
 
 _THIN_BATCH = 32
+
+
+def _turn(cells: Tensor, coins: list[Tensor], back: bool) -> Tensor:
+    """Mirror the pictures that the coins mark: top to bottom, left to right, along the diagonal."""
+    pixels = F.pixel_shuffle(cells[:, :SAMPLES], 2)
+    mirrors = [lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.mT]
+    others = cells[:, SAMPLES:]
+    for coin, mirror in list(zip(coins, mirrors, strict=True))[:: -1 if back else 1]:
+        pixels, others = (torch.where(coin, mirror(x), x) for x in (pixels, others))
+    return torch.cat([F.pixel_unshuffle(pixels, 2), others], 1)
+
+
+def ask_turned(teacher: UNet, features: Tensor) -> Tensor:
+    """The teacher's answers, each from a random one of the picture's eight orientations.
+
+    The pupil learns their mean, which is better than any one. So a network can teach itself.
+    """
+    dice = Dice(len(features), 2 * features.shape[2], features.device)
+    unpadded = features[:, SAMPLES : SAMPLES + 1, -1:, -1:] > 0  # padding must stay at the end
+    coins = [dice.coin(0.5) & unpadded, dice.coin(0.5) & unpadded, dice.coin(0.5)]
+    turned = _turn(features, coins, back=False).contiguous(memory_format=torch.channels_last)
+    return _turn(teacher(turned), coins, back=True)
 
 
 class Pool:
@@ -33,7 +57,7 @@ class Pool:
         if self.teacher is not None:
             # Where the answer is to change nothing, the truth is better than any teacher.
             has_noise = answers.abs().amax((1, 2, 3), keepdim=True) > 1e-4
-            taught = self.teacher(features).float()
+            taught = ask_turned(self.teacher, features).float()
             answers = torch.lerp(answers, taught, has_noise * self.recipe.distil)
         self.features.index_copy_(0, self.oldest, features.permute(0, 2, 3, 1))
         self.answers.index_copy_(0, self.oldest, answers.permute(0, 2, 3, 1))

@@ -22,6 +22,7 @@ class Recipe:
     precision: str = "float16"  # on a GPU; or bfloat16
     muon_rate: float = 0.005
     adam_rate: float = 0.001
+    realign_every: int = 120  # steps between turns of the optimiser's bases; fewer at first
     weight_decay: float = 0.02
     # Of the hidden layers' weights. Shorter ones draw less power, and power limits a card's clock.
     mantissa_bits: int = 10
@@ -51,6 +52,7 @@ class Recipe:
     # Chances, for each pair.
     graphics: float = 0.1  # a drawing takes the photo's place
     soft: float = 0.8  # a camera's scene is enlarged and blurred, as at full resolution
+    soft_colour: float = 0.7  # a photo's colour is less sharp than its brightness
     told: float = 0.25  # sigma is given
     mistold: float = 0.25  # a given sigma is too small or too large, and the target obeys it
     stronger: float = 0.06  # strength is above 1

@@ -109,12 +109,16 @@ class Trainer:
         steps_per_refresh = max(1, round(recipe.reuse * recipe.fresh / recipe.batch))
         origin = time.perf_counter() - self.seconds
         saved = reported = self.seconds
+        first = realigned = self.steps
         while self.seconds < recipe.seconds:
             refresh()
             for _ in range(steps_per_refresh):
                 self.optimiser.rate.fill_(schedule(recipe, self.steps, self.seconds))
                 self.steps += 1
                 (step if self.steps % recipe.thin_every else thin_step)()
+            if self.steps - realigned >= min(recipe.realign_every, realigned - first):
+                realigned = self.steps
+                self.optimiser.realign()
             recent_loss = self.recent_loss.item()  # waits for the device, so the clock is true
             self.seconds = time.perf_counter() - origin
             finished = self.seconds >= recipe.seconds

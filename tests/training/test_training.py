@@ -19,13 +19,14 @@ from training import network, score
 from training.library import load_library
 from training.loss import loss
 from training.optimiser import Optimiser, orthogonalise
-from training.pool import Pool
+from training.pool import Pool, ask_turned
 from training.recipe import Recipe
 from training.simulator import imaging, jpeg
 from training.simulator.dice import Dice
 from training.simulator.examples import KINDS, Examples, cut, simulate
 from training.simulator.sensor import Bayer
 from training.trainer import Trainer, schedule
+from training.whitening import Whitener
 
 CPU = torch.device("cpu")
 SMALL = ["tier=fast", "patch=32", "batch=4", "pool=64", "fresh=64", "reuse=0.125", "thin_every=2"]
@@ -160,6 +161,37 @@ def test_orthogonalise_levels_singular_values():
     assert 0.6 < values.min() <= values.max() < 1.25
 
 
+def test_whitening_evens_out_directions_that_are_not_the_axes():
+    mixings = [torch.linalg.qr(torch.randn(n, n)).Q * torch.logspace(0, -1, n) for n in (4, 5, 6)]
+    whitener, gradients, directions = Whitener((2, 4, 5, 6), CPU), [], []
+    for step in range(1500):
+        gradients.append(torch.einsum("nabc,ia,jb,kc->nijk", torch.randn(2, 4, 5, 6), *mixings))
+        directions.append(whitener.direction(gradients[-1].contiguous()))
+        if step % 50 == 10:
+            whitener.realign()
+
+    def spread(steps):
+        return torch.linalg.cond(torch.stack(steps[500:]).flatten(0, 1).flatten(1))
+
+    assert spread(gradients) > 500
+    assert spread(directions) < 10
+
+
+def test_realigning_keeps_the_momentum():
+    whitener, gradient = Whitener((1, 3, 4), CPU), torch.randn(1, 3, 4)
+    whitener.direction(gradient)
+    whitener.realign()
+    left, right = whitener.bases
+    assert torch.allclose(left @ whitener.momentum @ right.mT, 0.05 * gradient, atol=1e-6)
+
+
+def test_softening_colour_keeps_the_brightness():
+    picture = torch.rand(1, 3, 32, 32)
+    before, after = map(imaging.to_ycc, (picture, imaging.soften_colour(picture, torch.ones(1))))
+    assert torch.allclose(after[:, 0], before[:, 0], atol=1e-5)
+    assert after[:, 1:].std() < 0.4 * before[:, 1:].std()
+
+
 def test_optimiser_keeps_the_weights_and_survives_an_overflow():
     net, picture = tiny_net(), torch.rand(1, 3, 8, 8)
     before = network.restore(net, picture)
@@ -198,13 +230,29 @@ def test_training_removes_noise(library):
 
 
 def test_a_teacher_sets_the_answers_except_on_clean_pictures(library):
-    teacher = tiny_net()
+    def teacher(features):
+        return features[:, :12] * features[:, 12:13] + features[:, 13:14]
+
     pool = Pool(library, small("distil=1", "clean=1"), teacher, torch.float32)
     pool.refresh()
     features, answers = pool.draw(64)
     untouched = answers.abs().amax((1, 2, 3)) <= 1e-4
     assert 0 < untouched.sum() < 64
     assert torch.allclose(answers[~untouched], teacher(features)[~untouched], atol=1e-5)
+
+
+def test_a_teacher_is_asked_in_every_orientation_and_padding_stays_at_the_end():
+    def corners_seen(picture):
+        def teacher(features):
+            seen.update(tuple(each[0, 0, :2].tolist()) for each in features)
+            return features[:, :12]
+
+        seen, features = set(), features_seen(picture).expand(200, -1, -1, -1)
+        assert torch.equal(ask_turned(teacher, features), features[:, :12])
+        return len(seen)
+
+    assert corners_seen(torch.rand(1, 3, 8, 8)) == 8
+    assert corners_seen(torch.rand(1, 3, 8, 5)) == 2
 
 
 class Capturable(TorchDispatchMode):

@@ -15,6 +15,7 @@ from training.simulator.imaging import (
     rms,
     sharpen,
     smooth_field,
+    soften_colour,
     to_bytes,
 )
 from training.simulator.pairs import Pairs
@@ -28,7 +29,7 @@ def _level(dice: Dice) -> Tensor:
 def gaussian(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     """White noise of one level, on 8-bit or unclipped pictures."""
     gray = dice.coin(0.16)
-    scene = gray_where(gray, scenes.sharp(dice, library, recipe.graphics, native=0.2, flat=0.03))
+    scene = gray_where(gray, scenes.sharp(dice, library, recipe, native=0.2, flat=0.03))
     sigma = _level(dice)
     noisy = scene + sigma * gray_where(gray, dice.normal(3))
     eight_bit = dice.coin(0.55)
@@ -44,7 +45,7 @@ def gaussian(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
 def assorted(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     """Grain, speckle, banding, hot pixels, and levels that vary by place and by channel."""
     gray = dice.coin(0.3)
-    scene = scenes.sharp(dice, library, recipe.graphics, native=0.1, flat=0.06)
+    scene = scenes.sharp(dice, library, recipe, native=0.1, flat=0.06)
     scene = gray_where(gray, blur(scene, dice.uniform(-1, 1.5).clamp(min=0)))
 
     noise = dice.normal(3)
@@ -73,13 +74,25 @@ def _from_afar(dice: Dice, scene: Tensor) -> Tensor:
     mean = half.mean((2, 3), keepdim=True)
     half = torch.lerp(mean, half, dice.uniform(1, 1.8)).clamp(0, 1)
     wide = torch.cat([half, half.flip(3)], 3)
-    return torch.cat([wide, wide.flip(2)], 2)
+    return soften_colour(torch.cat([wide, wide.flip(2)], 2), dice.uniform(0.6, 1.5))
+
+
+def _with_grit(dice: Dice, scene: Tensor) -> Tensor:
+    """Sand and stone. Unlike noise, they have dark specks, and no colour of their own."""
+    relief, specks = (smooth_field(dice, dice.uniform(0.35, 0.8)) for _ in range(2))
+    grit = relief - dice.log_uniform(0.25, 1) * ((0.9 * specks).exp() - 1.5)
+    place = smooth_field(dice, dice.log_uniform(8, 50)) * dice.uniform(0.05, 0.4)
+    ground = blur(scene, dice.uniform(0, 3))
+    ground = torch.lerp(ground, ground.mean((2, 3), keepdim=True), dice.uniform(0, 1))
+    depth = dice.log_uniform(0.03, 0.2) * place.exp() * ground.mean(1, keepdim=True)
+    return ground + depth * grit / rms(grit)
 
 
 def clean(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     """Pictures to leave alone: textured photos, compressed or not, drawings and flat colours."""
-    scene = scenes.sharp(dice, library, graphics=0.35, native=0.6, flat=0.22)
+    scene = scenes.sharp(dice, library, recipe, native=0.6, flat=0.22, graphics=3)
     scene = dice.either(0.3, _from_afar(dice, scene), scene)
+    scene = dice.either(0.08, _with_grit(dice, scene), scene)
     scene = sharpen(scene, dice.uniform(0, 1.6) * dice.coin(0.4), dice.uniform(0.6, 1.2))
     compressed = jpeg.compress(dice, scene, dice.log_uniform(0.08, 0.8))
     scene = dice.either(0.4, compressed, dice.either(0.75, to_bytes(scene), scene.clamp(0, 1)))

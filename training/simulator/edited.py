@@ -25,7 +25,7 @@ def _night_sky(dice: Dice) -> tuple[Tensor, Tensor]:
     clouds = smooth_field(dice, dice.uniform(20, 70)) + 0.25 * smooth_field(
         dice, dice.uniform(4, 14)
     )
-    glow = dice.uniform(0.15, 0.55) * (dice.uniform(0.05, 0.35) * clouds).exp()
+    glow = dice.uniform(0.18, 0.65) * (dice.uniform(0.05, 0.35) * clouds).exp()
     tint = (
         dice.uniform(0.35, 1.2, channels=3)
         * (0.12 * smooth_field(dice, dice.uniform(30, 80), 3)).exp()
@@ -37,19 +37,24 @@ def _night_sky(dice: Dice) -> tuple[Tensor, Tensor]:
 
 
 def edited(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
-    night, (sky, stars) = dice.coin(0.45), _night_sky(dice)
+    night, (sky, stars) = dice.coin(0.55), _night_sky(dice)
     scene = torch.where(night, sky, scenes.through_lens(dice, library, recipe, 4, flat=0.1))
-    grain = blur(dice.normal(), dice.uniform(0.35, 0.8))
+    grain = blur(dice.normal(), dice.uniform(0.3, 0.75))
     grain = sharpen(grain, dice.uniform(-0.5, 2).clamp(min=0), dice.uniform(0.7, 2))
+    grain = grain + grain.roll(1, 3) * dice.uniform(-0.2, 0.3)
+    grain = dice.either(0.5, grain.mT, grain)
     colour = blur(dice.normal(3), dice.uniform(0.4, 1.5))
     noise = grain / rms(grain) + colour / rms(colour) * dice.log_uniform(0.04, 0.4)
     # Grain in brightness alone has the colour of what it lies on.
     hue = ((scene + 0.03) / (scene.mean(1, keepdim=True) + 0.03)) ** dice.uniform(0, 1)
-    sigma = dice.log_uniform(4, 26) * LEVEL * hue
+    hue = hue * dice.factor(0.6, 0.7, 1.4, channels=3)  # white balance and colour grading
+    width, boost = dice.log_uniform(0.05, 0.3), dice.uniform(-0.2, 1).clamp(0, 0.8)
+    steepest = 1 + boost * (0.5 / width - 1)
+    loudest = torch.where(night, dice.log_uniform(16, 80), dice.log_uniform(5, 32))
+    sigma = loudest / steepest * LEVEL * hue
     scene = scene + stars * sigma * night
 
     pivot = scene.mean((1, 2, 3), keepdim=True) + dice.uniform(-0.05, 0.2)
-    width, boost = dice.log_uniform(0.04, 0.25), dice.uniform(-0.2, 0.9).clamp(0, 0.7)
 
     def push(x: Tensor) -> Tensor:
         pushed = torch.lerp(x, ((x - pivot) / width).mul(2).sigmoid(), boost)
@@ -61,4 +66,4 @@ def edited(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
         0
     )
     compressed = jpeg.compress(dice, noisy, dice.log_uniform(0.03, 0.3))
-    return measured(dice.either(0.6, compressed, to_bytes(noisy)), clean)
+    return measured(dice.either(0.5, compressed, to_bytes(noisy)), clean)

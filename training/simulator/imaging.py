@@ -60,6 +60,12 @@ def sharpen(x: Tensor, amount: Tensor, sigma: Tensor) -> Tensor:
     return x + amount * (x - blur(x, sigma))
 
 
+def soften_colour(rgb: Tensor, sigma: Tensor) -> Tensor:
+    """Blur colour and not brightness, as demosaicing and most photo formats do."""
+    ycc = to_ycc(rgb)
+    return to_rgb(torch.cat([ycc[:, :1], blur(ycc[:, 1:], sigma)], 1))
+
+
 def resampler(start: Tensor, step: Tensor, outputs: int, inputs: int) -> Tensor:
     """The Lanczos matrix that reads `outputs` samples at start, start + step, and so on."""
     positions = start + step * torch.arange(outputs, device=step.device)[:, None]

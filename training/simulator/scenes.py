@@ -6,7 +6,7 @@ from torch import Tensor
 from training.library import Library
 from training.recipe import Recipe
 from training.simulator.dice import Dice
-from training.simulator.imaging import blur, resampler, smooth_field
+from training.simulator.imaging import blur, resampler, sharpen, smooth_field, soften_colour
 
 
 def _pick(dice: Dice, table: Tensor) -> Tensor:
@@ -34,30 +34,36 @@ def crop(dice: Dice, library: Library, page: Tensor, step: Tensor) -> Tensor:
 
 
 def _recolour(dice: Dice, scene: Tensor) -> Tensor:
-    scene = dice.either(0.15, scene.flip(1), scene)
-    scene = dice.either(0.1, scene.roll(1, 1), scene)
-    scene = torch.lerp(scene.mean(1, keepdim=True), scene, dice.factor(0.25, 0.5, 1.8))
+    scene = dice.either(0.1, scene.flip(1), scene)
+    scene = dice.either(0.06, scene.roll(1, 1), scene)
+    scene = torch.lerp(scene.mean(1, keepdim=True), scene, dice.factor(0.4, 0.4, 1.6))
     return (scene * dice.factor(0.2, 0.7, 1.15, channels=3)).clamp(0, 1)
 
 
 def _flatten(dice: Dice, scene: Tensor, chance: float) -> Tensor:
     """Turn some scenes into walls and skies: one colour, with little or no detail."""
     colour = dice.either(0.3, dice.uniform(-0.2, 1.2), dice.uniform(-0.1, 1.05, channels=3))
-    colour = dice.either(0.12, colour.round(), colour)  # pure colours, as in drawings
+    colour = dice.either(0.2, colour.round(), colour)  # pure colours, as in drawings
     detail = dice.log_uniform(0.02, 0.5) * dice.coin(0.6)
     wall = colour + detail * (scene - scene.mean((2, 3), keepdim=True))
     return dice.either(chance, wall.clamp(0, 1), scene)
 
 
-def sharp(dice: Dice, library: Library, graphics: float, native: float, flat: float) -> Tensor:
-    """Scenes with detail down to the pixel; the arguments are chances.
+def sharp(
+    dice: Dice, library: Library, recipe: Recipe, native: float, flat: float, graphics: float = 1
+) -> Tensor:
+    """Scenes with detail down to the pixel. `graphics` scales the recipe's chance of a drawing.
 
     Photos that are not `native` are shrunk, which removes most of their own noise and JPEG error.
     """
-    drawn = dice.coin(graphics)
+    drawn = dice.coin(graphics * recipe.graphics)
     page = torch.where(drawn, _pick(dice, library.graphics), _pick(dice, library.photos))
     step = torch.where(drawn, dice.factor(0.4, 0.6, 2), dice.factor(1 - native, 1.15, 1.9))
-    scene = _recolour(dice, crop(dice, library, page, step))
+    scene = crop(dice, library, page, step)
+    scene = sharpen(scene, dice.uniform(-1.2, 0.8).clamp(min=0) * ~drawn, dice.uniform(0.6, 1.5))
+    scene = _recolour(dice, scene)
+    softened = dice.coin(recipe.soft_colour) & ~drawn
+    scene = soften_colour(scene, dice.uniform(0.55, 1.5) * softened).clamp(0, 1)
     return _flatten(dice, scene * dice.factor(0.2, 0.3, 1), flat)
 
 

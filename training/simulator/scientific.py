@@ -29,7 +29,7 @@ def photon(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     specimen = scenes.fluorescence(dice, library)
     exposure = dice.log_uniform(0.02, 0.25) / specimen.mean((2, 3), keepdim=True).clamp(min=0.06)
     specimen = specimen * exposure
-    photo = scenes.sharp(dice, library, recipe.graphics, native=0.1, flat=0.2)
+    photo = scenes.sharp(dice, library, recipe, native=0.1, flat=0.2)
     light = dice.either(
         0.2, photo * dice.factor(0.5, 0.1, 1), specimen + dice.log_uniform(0.3, 10) * LEVEL
     )
@@ -68,7 +68,8 @@ def sky(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     tint = (0.25 * torch.randn(dice.count, 3, 1, shape[-1], device=dice.device)).exp()
     stars = scenes.points(dice, peaks * tint, dice.log_uniform(0.65, 2.8))
     glow = dice.log_uniform(0.5, 40) * dice.coin(0.5)
-    nebula = blur(scenes.sharp(dice, library, 0, 0, 0), dice.uniform(1, 4)).square() * glow
+    photo = scenes.sharp(dice, library, recipe, native=0, flat=0, graphics=0)
+    nebula = blur(photo, dice.uniform(1, 4)).square() * glow
     light = stars + nebula
 
     noise = blur(dice.normal(3), dice.uniform(0.3, 0.8) * dice.coin(0.3))  # from stacking
@@ -92,7 +93,7 @@ def sky(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
 def hdr(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     """Linear light over many stops, with lamps far brighter than the rest."""
     gray = dice.coin(0.2)
-    scene = scenes.sharp(dice, library, recipe.graphics, native=0.1, flat=0.05)
+    scene = scenes.sharp(dice, library, recipe, native=0.1, flat=0.05)
     light = (scene + 0.02) ** dice.uniform(1.5, 3)
     typical = light.log().mean((1, 2, 3), keepdim=True).exp()
     shape = smooth_field(dice, dice.log_uniform(6, 30)) - dice.uniform(0.8, 2.5)
