@@ -105,6 +105,13 @@ def strength(denoise: Denoise) -> Figures:
     yield f"Strength 2: overshoot at an edge of {high - low}, levels", f"{overshoot:.2f}"
 
 
+def photon_counts(denoise: Denoise) -> Figures:
+    rates = np.tile(np.linspace(0.5, 3, 256), (256, 1))
+    counts = np.random.default_rng(0).poisson(rates).astype(np.uint16)
+    change = denoise(counts, dtype=np.float32).mean() / counts.mean() - 1
+    yield "Counts of 0.5 to 3 photons: change in the mean, %", f"{100 * change:+.1f}"
+
+
 def stars(denoise: Denoise) -> Figures:
     """A linear float field with a star in each square, somewhere within its central pixel."""
     rng = np.random.default_rng(0)
@@ -133,4 +140,4 @@ def stars(denoise: Denoise) -> Figures:
     yield "Empty sky: the highest peak, sigma", f"{inner[empty].max():.2f}"
 
 
-MEASURES = (clean_graphics, flat_colours, shadow_cast, grid_pattern, strength, stars)
+MEASURES = (clean_graphics, flat_colours, shadow_cast, grid_pattern, strength, photon_counts, stars)

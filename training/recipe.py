@@ -52,7 +52,7 @@ class Recipe:
     # Chances, for each pair.
     graphics: float = 0.1  # a drawing takes the photo's place
     soft: float = 0.8  # a camera's scene is enlarged and blurred, as at full resolution
-    soft_colour: float = 0.7  # a photo's colour is less sharp than its brightness
+    soft_colour: float = 0.8  # a photo's colour is less sharp than its brightness
     told: float = 0.25  # sigma is given
     mistold: float = 0.25  # a given sigma is too small or too large, and the target obeys it
     stronger: float = 0.06  # strength is above 1

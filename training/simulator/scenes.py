@@ -37,7 +37,8 @@ def _recolour(dice: Dice, scene: Tensor) -> Tensor:
     scene = dice.either(0.1, scene.flip(1), scene)
     scene = dice.either(0.06, scene.roll(1, 1), scene)
     scene = torch.lerp(scene.mean(1, keepdim=True), scene, dice.factor(0.4, 0.4, 1.6))
-    return (scene * dice.factor(0.2, 0.7, 1.15, channels=3)).clamp(0, 1)
+    scene = (scene * dice.factor(0.2, 0.7, 1.15, channels=3)).clamp(0, 1)
+    return scene ** dice.factor(0.35, 0.65, 1.3)
 
 
 def _flatten(dice: Dice, scene: Tensor, chance: float) -> Tensor:
