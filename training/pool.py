@@ -11,6 +11,7 @@ from training.simulator.dice import Dice
 from training.simulator.examples import Examples, cut, simulate
 
 _THIN_BATCH = 32
+_DOUBTED, _TRUSTED = 0.6, 0.9  # shares of the noise that a teacher finds
 
 
 def _turn(cells: Tensor, coins: list[Tensor], back: bool) -> Tensor:
@@ -35,6 +36,13 @@ def ask_turned(teacher: UNet, features: Tensor) -> Tensor:
     return _turn(teacher(turned), coins, back=True)
 
 
+def trust(taught: Tensor, answers: Tensor) -> Tensor:
+    """0..1 for each picture: none if it is clean, or if the teacher took its noise for texture."""
+    found = (taught * answers).mean((1, 2, 3), keepdim=True)
+    share = found / (answers.square().mean((1, 2, 3), keepdim=True) + 1e-8)
+    return ((share - _DOUBTED) / (_TRUSTED - _DOUBTED)).clamp(0, 1)
+
+
 class Pool:
     def __init__(
         self, library: Library, recipe: Recipe, teacher: UNet | None, dtype: torch.dtype
@@ -55,10 +63,8 @@ class Pool:
         features, answers = simulate(self.library, self.recipe)
         features = features.to(self.features.dtype, memory_format=torch.channels_last)
         if self.teacher is not None:
-            # Where the answer is to change nothing, the truth is better than any teacher.
-            has_noise = answers.abs().amax((1, 2, 3), keepdim=True) > 1e-4
             taught = ask_turned(self.teacher, features).float()
-            answers = torch.lerp(answers, taught, has_noise * self.recipe.distil)
+            answers = torch.lerp(answers, taught, trust(taught, answers) * self.recipe.distil)
         self.features.index_copy_(0, self.oldest, features.permute(0, 2, 3, 1))
         self.answers.index_copy_(0, self.oldest, answers.permute(0, 2, 3, 1))
         self.oldest.add_(self.recipe.fresh).remainder_(self.size)

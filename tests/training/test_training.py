@@ -229,16 +229,24 @@ def test_training_removes_noise(library):
     assert F.mse_loss(network.restore(net, 0.5 + noise), torch.full_like(noise, 0.5)) < 0.1**2 / 2
 
 
-def test_a_teacher_sets_the_answers_except_on_clean_pictures(library):
-    def teacher(features):
-        return features[:, :12] * features[:, 12:13] + features[:, 13:14]
+@pytest.mark.parametrize(
+    ("noise", "found", "expected"),
+    [(0.1, 0.095, 0.095), (0.1, 0.075, 0.0875), (0.1, 0.01, 0.1), (0, 0.05, 0)],
+    ids=["most", "some", "little", "clean"],
+)
+def test_a_teacher_counts_as_far_as_it_finds_the_noise(
+    library, monkeypatch, noise, found, expected
+):
+    def simulate(_, recipe):
+        cells = torch.ones(recipe.fresh, 16, recipe.patch // 2, recipe.patch // 2)
+        return cells, noise * cells[:, :12]
 
-    pool = Pool(library, small("distil=1", "clean=1"), teacher, torch.float32)
-    pool.refresh()
-    features, answers = pool.draw(64)
-    untouched = answers.abs().amax((1, 2, 3)) <= 1e-4
-    assert 0 < untouched.sum() < 64
-    assert torch.allclose(answers[~untouched], teacher(features)[~untouched], atol=1e-5)
+    monkeypatch.setattr("training.pool.simulate", simulate)
+    pool = Pool(library, small("distil=1"), lambda x: found * x[:, :12], torch.float32)
+    for _ in range(pool.refreshes_to_fill):
+        pool.refresh()
+    answers = pool.draw(8).answers
+    torch.testing.assert_close(answers, torch.full_like(answers, expected))
 
 
 def test_a_teacher_is_asked_in_every_orientation_and_padding_stays_at_the_end():
