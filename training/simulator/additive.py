@@ -14,6 +14,7 @@ from training.simulator.imaging import (
     gray_where,
     rms,
     sharpen,
+    smooth_below,
     smooth_field,
     soften_colour,
     to_bytes,
@@ -84,16 +85,19 @@ def _with_grit(dice: Dice, scene: Tensor) -> Tensor:
     place = smooth_field(dice, dice.log_uniform(8, 50)) * dice.uniform(0.05, 0.4)
     ground = blur(scene, dice.uniform(0, 3))
     ground = torch.lerp(ground, ground.mean((2, 3), keepdim=True), dice.uniform(0, 1))
-    depth = dice.log_uniform(0.03, 0.2) * place.exp() * ground.mean(1, keepdim=True)
+    depth = dice.log_uniform(0.05, 0.2) * place.exp() * ground.mean(1, keepdim=True)
     return ground + depth * grit / rms(grit)
 
 
 def clean(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     """Pictures to leave alone: textured photos, compressed or not, drawings and flat colours."""
-    scene = scenes.sharp(dice, library, recipe, native=0.6, flat=0.22, graphics=3)
-    scene = dice.either(0.3, _from_afar(dice, scene), scene)
+    scene = scenes.sharp(dice, library, recipe, native=0.4, flat=0.22, graphics=3)
+    afar, sharpened = dice.coin(0.35), dice.coin(0.4)
+    # Both would raise the photos' own faint noise to that of a camera, which is not to be kept.
+    scene = smooth_below(scene, 4 * LEVEL * (afar | sharpened | dice.coin(0.4)))
+    scene = torch.where(afar, _from_afar(dice, scene), scene)
     scene = dice.either(0.08, _with_grit(dice, scene), scene)
-    scene = sharpen(scene, dice.uniform(0, 1.6) * dice.coin(0.4), dice.uniform(0.6, 1.2))
+    scene = sharpen(scene, dice.uniform(0, 1.6) * sharpened, dice.uniform(0.6, 1.2))
     compressed = jpeg.compress(dice, scene, dice.log_uniform(0.08, 0.8))
     scene = dice.either(0.4, compressed, dice.either(0.75, to_bytes(scene), scene.clamp(0, 1)))
     scene = gray_where(dice.coin(0.15), scene)

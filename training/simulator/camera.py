@@ -77,15 +77,23 @@ def raw(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     return _save(dice, noisy, curve.finish(curve.encode(light)), compressed=0.15)
 
 
-def _luma_noise(dice: Dice, noise: Tensor, scene: Tensor) -> Tensor:
+def _luma_noise(dice: Dice, noise: Tensor) -> Tensor:
     noise = blur(noise, dice.either(0.8, dice.uniform(0.35, 0.85), dice.uniform(0.7, 1.4)))
     noise = sharpen(noise, dice.uniform(-0.6, 1.2).clamp(min=0), dice.uniform(0.7, 2))
-    # Noise reduction removes small excursions and spares large ones, and holds back at edges.
+    # Noise reduction removes small excursions and spares large ones.
     size = noise.abs() / (blur(noise.abs(), 5.0) + 1e-9)
     cored = noise * size.square() / (size.square() + dice.uniform(0.1, 3))
-    noise = dice.either(0.15, cored, noise)
-    edges = blur((scene - blur(scene, 1.5)).abs(), 1.5)
-    return noise * (1 + dice.uniform(-1, 1.2).clamp(min=0) * edges / (edges + 0.02))
+    return dice.either(0.15, cored, noise)
+
+
+def _spared(dice: Dice, scene: Tensor) -> Tensor:
+    """Noise reduction holds back near detail: how much more of (brightness, colour) stays there."""
+    brightness = scene.mean(1, keepdim=True)
+    detail = blur((brightness - blur(brightness, 1.5)).abs(), dice.uniform(1, 3)).square()
+    busy = detail / (detail + dice.log_uniform(0.005, 0.025).square())
+    most = dice.uniform(-1, 2.2).clamp(min=0) * dice.uniform(0.4, 1.3, channels=2)
+    patchy = smooth_field(dice, dice.uniform(2, 8)) * dice.uniform(-0.25, 0.25).clamp(min=0)
+    return (1 + most * busy) * patchy.exp()
 
 
 def _chroma_noise(dice: Dice, noise: Tensor) -> Tensor:
@@ -102,9 +110,10 @@ def processed(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     noise, _ = sensor_noise(dice, light, dice.log_uniform(1e-4, 3e-3), clipped=0.0)
     noise = to_ycc(noise * curve.slope(light + dice.log_uniform(0.002, 0.04)))
 
-    luma = _luma_noise(dice, noise[:, :1], scene.mean(1, keepdim=True))
-    chroma = _chroma_noise(dice, noise[:, 1:])
-    colourful = dice.either(0.8, dice.uniform(0.3, 0.95), dice.log_uniform(0.05, 1.5))
+    spared = _spared(dice, scene)
+    luma = _luma_noise(dice, noise[:, :1]) * spared[:, :1]
+    chroma = _chroma_noise(dice, noise[:, 1:]) * spared[:, 1:]
+    colourful = dice.either(0.8, dice.uniform(0.2, 0.95), dice.log_uniform(0.05, 1.5))
     noise = to_rgb(torch.cat([luma / rms(luma), chroma / rms(chroma) * colourful], 1))
     mottle = smooth_field(dice, dice.uniform(2, 6), channels=3) * dice.uniform(0, 0.25)
     noise = enlarge(noise + mottle * dice.coin(0.3), dice.factor(0.12, 1, 2.2))
