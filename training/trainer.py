@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from training import network
+from training.clipping import clip_samples
 from training.library import Library
 from training.loss import loss
 from training.optimiser import Optimiser
@@ -55,6 +56,8 @@ class Trainer:
         if (tuple(self.net.widths), tuple(self.net.depths)) != shape:
             raise ValueError(f"{recipe.start}: these are not weights of the tier {recipe.tier}")
         self.optimiser = Optimiser(self.net, recipe, self.device, dtype)
+        if recipe.clip:
+            clip_samples(self.net, recipe.clip)
         teacher = None
         if recipe.teacher:
             teacher = network.load(recipe.teacher).to(self.device, dtype)

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from training import __main__ as command_line
 from training import network, score
+from training.clipping import clip_samples, clipped
 from training.library import load_library
 from training.loss import loss
 from training.optimiser import Optimiser, orthogonalise
@@ -190,6 +191,29 @@ def test_softening_colour_keeps_the_brightness():
     before, after = map(imaging.to_ycc, (picture, imaging.soften_colour(picture, torch.ones(1))))
     assert torch.allclose(after[:, 0], before[:, 0], atol=1e-5)
     assert after[:, 1:].std() < 0.4 * before[:, 1:].std()
+
+
+def test_clipping_shortens_only_the_outliers():
+    usual = torch.randn(1, 4, 10, 10)
+    lengths = torch.tensor([0, 0.5, 1, 1, 1.2, 40, 500]).view(-1, 1, 1, 1)
+    assert torch.allclose(clipped(usual * lengths, 1.5), usual * lengths.clamp(max=1.5))
+    assert not clipped(torch.zeros(3, 4, 1, 1), 1.5).any()
+
+
+def test_one_wild_pair_does_not_turn_a_clipped_gradient():
+    net, features = tiny_net(), torch.randn(16, 16, 16, 16)
+    pulls = torch.randn(16, 12, 16, 16)
+    wild = torch.cat([1000 * pulls[:1], pulls[1:]])
+
+    def agreement():
+        calm, shaken = (
+            torch.autograd.grad(net(features), net.head.weight, x) for x in (pulls, wild)
+        )
+        return F.cosine_similarity(calm[0].flatten(), shaken[0].flatten(), 0)
+
+    assert agreement() < 0.5
+    clip_samples(net, 1.5)
+    assert agreement() > 0.95
 
 
 def test_optimiser_keeps_the_weights_and_survives_an_overflow():

@@ -1,24 +1,13 @@
-"""Noise that no particular instrument made, and pictures with none."""
+"""Noise that no particular instrument made."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from training.library import Library
 from training.recipe import Recipe
 from training.simulator import jpeg, scenes
 from training.simulator.dice import Dice
-from training.simulator.imaging import (
-    LEVEL,
-    blur,
-    gray_where,
-    rms,
-    sharpen,
-    smooth_below,
-    smooth_field,
-    soften_colour,
-    to_bytes,
-)
+from training.simulator.imaging import LEVEL, blur, gray_where, rms, smooth_field, to_bytes
 from training.simulator.pairs import Pairs
 
 
@@ -67,38 +56,3 @@ def assorted(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     compressed = gray_where(gray, jpeg.compress(dice, noisy, dice.log_uniform(0.05, 0.8)))
     noisy = dice.either(0.3, compressed, dice.either(0.6, to_bytes(noisy), noisy))
     return Pairs(noisy, scene, sigma.mean(1, keepdim=True) * rms(noise))
-
-
-def _from_afar(dice: Dice, scene: Tensor) -> Tensor:
-    """Halved, with aliasing and more contrast: foliage and gravel then look much like noise."""
-    half = torch.lerp(F.avg_pool2d(scene, 2), scene[..., ::2, ::2], dice.uniform(0, 1))
-    mean = half.mean((2, 3), keepdim=True)
-    half = torch.lerp(mean, half, dice.uniform(1, 1.8)).clamp(0, 1)
-    wide = torch.cat([half, half.flip(3)], 3)
-    return soften_colour(torch.cat([wide, wide.flip(2)], 2), dice.uniform(0.6, 1.5))
-
-
-def _with_grit(dice: Dice, scene: Tensor) -> Tensor:
-    """Sand and stone. Unlike noise, they have dark specks, and no colour of their own."""
-    relief, specks = (smooth_field(dice, dice.uniform(0.35, 0.8)) for _ in range(2))
-    grit = relief - dice.log_uniform(0.25, 1) * ((0.9 * specks).exp() - 1.5)
-    place = smooth_field(dice, dice.log_uniform(8, 50)) * dice.uniform(0.05, 0.4)
-    ground = blur(scene, dice.uniform(0, 3))
-    ground = torch.lerp(ground, ground.mean((2, 3), keepdim=True), dice.uniform(0, 1))
-    depth = dice.log_uniform(0.05, 0.2) * place.exp() * ground.mean(1, keepdim=True)
-    return ground + depth * grit / rms(grit)
-
-
-def clean(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
-    """Pictures to leave alone: textured photos, compressed or not, drawings and flat colours."""
-    scene = scenes.sharp(dice, library, recipe, native=0.4, flat=0.22, graphics=3)
-    afar, sharpened = dice.coin(0.35), dice.coin(0.4)
-    # Both would raise the photos' own faint noise to that of a camera, which is not to be kept.
-    scene = smooth_below(scene, 4 * LEVEL * (afar | sharpened | dice.coin(0.4)))
-    scene = torch.where(afar, _from_afar(dice, scene), scene)
-    scene = dice.either(0.08, _with_grit(dice, scene), scene)
-    scene = sharpen(scene, dice.uniform(0, 1.6) * sharpened, dice.uniform(0.6, 1.2))
-    compressed = jpeg.compress(dice, scene, dice.log_uniform(0.08, 0.8))
-    scene = dice.either(0.4, compressed, dice.either(0.75, to_bytes(scene), scene.clamp(0, 1)))
-    scene = gray_where(dice.coin(0.15), scene)
-    return Pairs(scene, scene, torch.zeros_like(scene[:, :1]))

@@ -75,14 +75,18 @@ def _grain(dice: Dice, night: Tensor) -> Tensor:
 
 def edited(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     night, (sky, stars) = dice.coin(0.55), _night_sky(dice)
-    scene = torch.where(night, sky, scenes.through_lens(dice, library, recipe, 4, flat=0.1))
+    photo = scenes.through_lens(dice, library, recipe, 4, flat=0.1)
+    scene = torch.where(night, sky, photo)
     grade = Grade(dice, scene)
+    # The curve crushes the grain of dark land, which must not make the sky's pass for texture.
+    land = scenes.outline(dice, dice.uniform(-1.2, 0.3)) * (night & dice.coin(0.35))
+    scene = torch.lerp(scene, photo * scene * dice.log_uniform(0.1, 1), land)
     # Grain in brightness alone has the colour of what it lies on.
     hue = ((scene + 0.03) / (scene.mean(1, keepdim=True) + 0.03)) ** dice.uniform(0, 1)
     hue = hue * dice.factor(0.6, 0.7, 1.4, channels=3)  # white balance
     loudest = torch.where(night, dice.log_uniform(20, 90), dice.log_uniform(5, 32))
     sigma = loudest / grade.steepest * LEVEL * hue
-    scene = scene + stars * sigma * night
+    scene = scene + stars * sigma * night * (1 - land)
 
     noisy = grade(scene + sigma * _grain(dice, night))
     # The picture as it looks from afar, which a steep curve sets apart from the graded scene.

@@ -10,7 +10,7 @@ from torch import Tensor
 from training.library import Library
 from training.network import ALIGNMENT, SAMPLES, VALUE_GAIN, encode
 from training.recipe import Recipe
-from training.simulator import additive, camera, edited, scientific
+from training.simulator import additive, camera, edited, noiseless, scientific
 from training.simulator.dice import Dice
 from training.simulator.imaging import LEVEL, rms, smooth_below, smooth_field
 from training.simulator.pairs import Pairs
@@ -25,7 +25,8 @@ KINDS: dict[str, Callable[[Dice, Library, Recipe], Pairs]] = {
     "photon": scientific.photon,
     "sky": scientific.sky,
     "hdr": scientific.hdr,
-    "clean": additive.clean,
+    "clean": noiseless.clean,
+    "rough": noiseless.rough,
 }
 
 

@@ -82,6 +82,14 @@ def through_lens(
     return _flatten(dice, _recolour(dice, scene), flat) * dice.factor(0.6, 0.25, 1.1)
 
 
+def outline(dice: Dice, cover: Tensor) -> Tensor:
+    """1 on an object and 0 beside it. A `cover` of 0 takes half the picture, and 1 five sixths."""
+    size = dice.log_uniform(14, 60)
+    height = smooth_field(dice, size) + cover
+    height = height + smooth_field(dice, dice.uniform(1.5, 5)) * dice.uniform(0, 0.12)
+    return (height * size / dice.log_uniform(0.3, 4)).sigmoid()
+
+
 def points(dice: Dice, peaks: Tensor, width: Tensor) -> Tensor:
     """Gaussian spots at random subpixel places. `peaks` is (N, C, 1, spots)."""
     pixels, _ = dice.coordinates()
@@ -117,8 +125,8 @@ def fluorescence(dice: Dice, library: Library) -> Tensor:
     peaks = torch.rand(shape, device=dice.device) * present
     scene = scene * dice.factor(0.1, 0.01, 0.3) + points(dice, peaks, dice.log_uniform(0.7, 2.5))
 
-    outline = smooth_field(dice, dice.log_uniform(8, 30)) + dice.uniform(-0.8, 1.5)
-    cell = (outline * dice.log_uniform(1, 25)).sigmoid()
+    height = smooth_field(dice, dice.log_uniform(8, 30)) + dice.uniform(-0.8, 1.5)
+    cell = (height * dice.log_uniform(1, 25)).sigmoid()
     cytoplasm = dice.log_uniform(0.01, 0.3) * (0.5 * grain).exp()
     scene = dice.either(0.65, (scene + cytoplasm) * cell, scene)
     haze = blur(scene, dice.uniform(3, 10))

@@ -1,0 +1,84 @@
+"""Pictures with no noise, among them those that look most like it. The answer is the input."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from training.library import Library
+from training.recipe import Recipe
+from training.simulator import jpeg, scenes
+from training.simulator.dice import Dice
+from training.simulator.imaging import (
+    LEVEL,
+    blur,
+    gray_where,
+    rms,
+    sharpen,
+    smooth_below,
+    smooth_field,
+    soften_colour,
+    to_bytes,
+)
+from training.simulator.pairs import Pairs
+
+_OWN_NOISE = 4 * LEVEL  # the photos', which sharpening or contrast would raise to a camera's
+
+
+def _from_afar(dice: Dice, scene: Tensor) -> Tensor:
+    """Halved, with aliasing and more contrast: foliage and gravel then look much like noise."""
+    half = torch.lerp(F.avg_pool2d(scene, 2), scene[..., ::2, ::2], dice.uniform(0, 1))
+    mean = half.mean((2, 3), keepdim=True)
+    half = torch.lerp(mean, half, dice.uniform(1, 1.8))
+    half = torch.lerp(half.mean(1, keepdim=True), half, dice.factor(0.3, 1, 2.5))
+    half = (half * dice.factor(0.3, 1, 2.5)).clamp(0, 1)  # blown out, as blossom and stained glass
+    wide = torch.cat([half, half.flip(3)], 3)
+    return soften_colour(torch.cat([wide, wide.flip(2)], 2), dice.uniform(0.6, 1.5))
+
+
+def _save(dice: Dice, scene: Tensor, gray: float) -> Pairs:
+    compressed = jpeg.compress(dice, scene, dice.log_uniform(0.08, 0.8))
+    scene = dice.either(0.45, compressed, dice.either(0.75, to_bytes(scene), scene.clamp(0, 1)))
+    scene = gray_where(dice.coin(gray), scene)
+    return Pairs(scene, scene, torch.zeros_like(scene[:, :1]))
+
+
+def clean(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
+    """Textured photos, compressed or not, drawings and flat colours."""
+    scene = scenes.sharp(dice, library, recipe, native=0.4, flat=0.22, graphics=2.5)
+    afar, sharpened = dice.coin(0.4), dice.coin(0.4)
+    scene = smooth_below(scene, _OWN_NOISE * (afar | sharpened | dice.coin(0.4)))
+    scene = torch.where(afar, _from_afar(dice, scene), scene)
+    scene = sharpen(scene, dice.uniform(0, 1.6) * sharpened, dice.uniform(0.6, 1.2))
+    return _save(dice, scene, gray=0.15)
+
+
+def _relief(dice: Dice, specked: Tensor) -> Tensor:
+    """Of unit size. Where `specked`, dark specks tell it from noise; elsewhere little may."""
+    relief, specks = (smooth_field(dice, dice.uniform(0.35, 0.8)) for _ in range(2))
+    amount = torch.where(specked, dice.log_uniform(0.3, 1), dice.uniform(-0.6, 0.6))
+    relief = relief - amount * ((0.9 * specks).exp() - 1.5)
+    along = relief.roll(1, 3) + relief.roll(-1, 3)  # ripples, and ground seen at a slant
+    relief = relief + along * dice.uniform(-0.5, 0.7).clamp(min=0)
+    relief = sharpen(relief, dice.uniform(-1, 1.6).clamp(min=0), dice.uniform(0.6, 1.2))
+    relief = dice.either(0.5, relief.mT, relief)
+    return relief / rms(relief)
+
+
+def rough(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
+    """Sand, gravel, water and distant leaves. Unlike noise, they end where their object does."""
+    scene = scenes.sharp(dice, library, recipe, native=0.2, flat=0, graphics=0)
+    scene = smooth_below(scene, _OWN_NOISE * dice.coin(0.7))
+    # Relief that ran on across a picture's edges would be noise.
+    ground = blur(scene.roll(1, 0), dice.log_uniform(1.5, 8))
+    ground = torch.lerp(ground, ground.mean((2, 3), keepdim=True), dice.uniform(0.4, 1))
+    ground = torch.lerp(ground, dice.uniform(0.3, 0.7), dice.uniform(0.1, 0.6))
+
+    region = scenes.outline(dice, dice.uniform(0, 1.2))
+    whole = dice.coin(0.1) | (region.mean((2, 3), keepdim=True) > 0.93)
+    place = smooth_field(dice, dice.log_uniform(8, 50)) * dice.uniform(0.05, 0.35)
+    depth = torch.where(whole, dice.log_uniform(0.06, 0.2), dice.log_uniform(0.05, 0.4))
+    relief = _relief(dice, whole) * depth * place.exp() * ground.mean(1, keepdim=True)
+    tint = smooth_field(dice, dice.uniform(1, 3), 3) * dice.uniform(-0.2, 0.18).clamp(min=0)
+    surface = ground + relief + tint * rms(relief)
+    # In gray, a noisy cell on a quiet ground would look the same.
+    return _save(dice, torch.lerp(scene, surface, region.masked_fill(whole, 1)), gray=0)
