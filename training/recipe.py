@@ -23,7 +23,7 @@ class Recipe:
     muon_rate: float = 0.005
     adam_rate: float = 0.001
     realign_every: int = 120  # steps between turns of the optimiser's bases; fewer at first
-    clip: float = 1.5  # the most that one pair's gradient counts, in medians; 0 for no limit
+    clip: float = 1.2  # the most that one pair's gradient counts, in medians; 0 for no limit
     weight_decay: float = 0.02
     # Of the hidden layers' weights. Shorter ones draw less power, and power limits a card's clock.
     mantissa_bits: int = 10

@@ -49,18 +49,24 @@ def clean(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     scene = smooth_below(scene, _OWN_NOISE * (afar | sharpened | dice.coin(0.4)))
     scene = torch.where(afar, _from_afar(dice, scene), scene)
     scene = sharpen(scene, dice.uniform(0, 1.6) * sharpened, dice.uniform(0.6, 1.2))
+    # Pure colours make the greatest step against the padding's zeros.
+    scene = dice.either(0.07, dice.uniform(0, 1, channels=3).round(), scene)
     return _save(dice, scene, gray=0.15)
 
 
-def _relief(dice: Dice, specked: Tensor) -> Tensor:
-    """Of unit size. Where `specked`, dark specks tell it from noise; elsewhere little may."""
+def _relief(dice: Dice, leafy: Tensor, unbounded: Tensor) -> Tensor:
+    """Of unit size. With no outline in view, only clumps or dark specks tell it from noise."""
     relief, specks = (smooth_field(dice, dice.uniform(0.35, 0.8)) for _ in range(2))
-    amount = torch.where(specked, dice.log_uniform(0.3, 1), dice.uniform(-0.6, 0.6))
-    relief = relief - amount * ((0.9 * specks).exp() - 1.5)
+    darkness = torch.where(unbounded, dice.log_uniform(0.3, 1), dice.uniform(-0.6, 0.6))
+    darkness = torch.where(leafy, dice.uniform(-0.7, 0.2), darkness)
+    relief = relief - darkness * ((0.9 * specks).exp() - 1.5)
     along = relief.roll(1, 3) + relief.roll(-1, 3)  # ripples, and ground seen at a slant
-    relief = relief + along * dice.uniform(-0.5, 0.7).clamp(min=0)
+    relief = relief + along * dice.uniform(-0.6, 0.7).clamp(min=0)
     relief = sharpen(relief, dice.uniform(-1, 1.6).clamp(min=0), dice.uniform(0.6, 1.2))
     relief = dice.either(0.5, relief.mT, relief)
+    clumps = smooth_field(dice, dice.uniform(0.9, 1.6)) + smooth_field(dice, dice.uniform(2, 5))
+    clumps = clumps * dice.uniform(0.2, 0.55) * leafy
+    relief = relief / rms(relief) * (0.25 * clumps).exp() + clumps
     return relief / rms(relief)
 
 
@@ -72,13 +78,20 @@ def rough(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     ground = blur(scene.roll(1, 0), dice.log_uniform(1.5, 8))
     ground = torch.lerp(ground, ground.mean((2, 3), keepdim=True), dice.uniform(0.4, 1))
     ground = torch.lerp(ground, dice.uniform(0.3, 0.7), dice.uniform(0.1, 0.6))
+    leafy = dice.coin(0.4)
+    red, blue = dice.uniform(0.6, 1.2), dice.uniform(0.35, 0.85)
+    green = torch.cat([red, torch.ones_like(red), blue], 1)
+    ground = torch.where(leafy, ground.mean(1, keepdim=True) * green, ground)
 
     region = scenes.outline(dice, dice.uniform(0, 1.2))
-    whole = dice.coin(0.1) | (region.mean((2, 3), keepdim=True) > 0.93)
+    whole = dice.coin(0.15) | (region.mean((2, 3), keepdim=True) > 0.93)
     place = smooth_field(dice, dice.log_uniform(8, 50)) * dice.uniform(0.05, 0.35)
     depth = torch.where(whole, dice.log_uniform(0.06, 0.2), dice.log_uniform(0.05, 0.4))
-    relief = _relief(dice, whole) * depth * place.exp() * ground.mean(1, keepdim=True)
-    tint = smooth_field(dice, dice.uniform(1, 3), 3) * dice.uniform(-0.2, 0.18).clamp(min=0)
+    depth = torch.where(leafy, dice.log_uniform(0.15, 0.5), depth)
+    relief = _relief(dice, leafy, whole) * depth * place.exp() * ground.mean(1, keepdim=True)
+    tint = smooth_field(dice, dice.uniform(1, 3), 3) * (
+        dice.uniform(-0.2, 0.18).clamp(min=0) + dice.uniform(0, 0.12) * leafy
+    )
     surface = ground + relief + tint * rms(relief)
     # In gray, a noisy cell on a quiet ground would look the same.
     return _save(dice, torch.lerp(scene, surface, region.masked_fill(whole, 1)), gray=0)
