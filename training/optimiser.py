@@ -17,7 +17,7 @@ from training.whitening import Whitener
 
 _ENDS = ["head.weight", "tail.weight"]
 _HALF_MANTISSA_BITS, _FLOAT_MANTISSA_BITS = 10, 23
-_FIRST_LOSS_SCALE, _LARGEST_LOSS_SCALE = 2.0**13, 2.0**18
+_LEAST_LOSS_SCALE, _FIRST_LOSS_SCALE, _LARGEST_LOSS_SCALE = 2.0, 2.0**13, 2.0**18
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -100,20 +100,22 @@ class Optimiser:
     def step(self, loss: Tensor) -> None:
         gradients = torch.autograd.grad(loss * self.loss_scale, self.parameters)
         with torch.no_grad():
-            gradient = self._normalise(torch.cat([_channels_last(g) for g in gradients]).float())
+            gradient = torch.cat([_channels_last(g) for g in gradients]).float()
+            length = torch.linalg.vector_norm(gradient)
+            overflowed = ~length.isfinite()
+            self.overflows += overflowed
+            self.loss_scale.mul_(1.001 - 0.5 * overflowed).clamp_(1, _LARGEST_LOSS_SCALE)
+            gradient = (gradient / (length + 1e-12)).masked_fill_(overflowed, 0)
             with _tensor_core_products():
-                self._descend(gradient)
+                # Orthogonalised, the momentum alone would make a step of full length.
+                self._descend(gradient, self.rate * ~overflowed)
             self._publish()
 
-    def _normalise(self, gradient: Tensor) -> Tensor:
-        """Scale to unit length; an overflow counts as no gradient and lowers the loss scale."""
-        length = torch.linalg.vector_norm(gradient)
-        overflowed = ~length.isfinite()
-        self.overflows += overflowed
-        self.loss_scale.mul_(1.001 - 0.5 * overflowed).clamp_(1, _LARGEST_LOSS_SCALE)
-        return (gradient / (length + 1e-12)).masked_fill_(overflowed, 0)
+    def has_diverged(self) -> bool:
+        """Whether overflows have left a loss scale at which the gradients vanish in fp16."""
+        return self.loss_scale.item() < _LEAST_LOSS_SCALE
 
-    def _descend(self, gradient: Tensor) -> None:
+    def _descend(self, gradient: Tensor, factor: Tensor) -> None:
         sizes = [whitener.power.numel() for whitener in self.whiteners]
         stacks = zip(self.whiteners, gradient.split(sizes), self.master.split(sizes), strict=True)
         for number, (whitener, part, weights) in enumerate(stacks):
@@ -121,7 +123,7 @@ class Optimiser:
             if number >= len(_ENDS):
                 update, rate = orthogonalise(update.flatten(2)).flatten(), self.recipe.muon_rate
                 update = torch.add(update, weights, alpha=self.recipe.weight_decay)
-            weights.addcmul_(update.flatten(), self.rate, value=-rate)
+            weights.addcmul_(update.flatten(), factor, value=-rate)
 
     def realign(self) -> None:
         for whitener in self.whiteners:

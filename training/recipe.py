@@ -42,6 +42,7 @@ class Recipe:
     # Relative shares of the kinds of pair.
     gaussian: float = 0.44
     assorted: float = 0.05
+    film: float = 0.03
     raw: float = 0.19
     processed: float = 0.11
     edited: float = 0.06

@@ -124,6 +124,10 @@ class Trainer:
                 self.optimiser.realign()
             recent_loss = self.recent_loss.item()  # waits for the device, so the clock is true
             self.seconds = time.perf_counter() - origin
+            if self.optimiser.has_diverged():
+                raise ValueError(
+                    f"training diverged by step {self.steps}: lower muon_rate, or set clip=0"
+                )
             finished = self.seconds >= recipe.seconds
             if finished or self.seconds - reported >= recipe.seconds / _REPORTS:
                 reported = self.seconds

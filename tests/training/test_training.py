@@ -227,6 +227,24 @@ def test_optimiser_keeps_the_weights_and_survives_an_overflow():
     assert optimiser.loss_scale < 0.6 * scale
 
 
+def test_an_overflow_takes_no_step_on_momentum():
+    net, features = tiny_net(), torch.rand(1, 16, 4, 4)
+    optimiser = Optimiser(net, small(), CPU, torch.float32)
+    optimiser.rate.fill_(1)
+    optimiser.step(net(features).sum())
+    before = optimiser.master.clone()
+    optimiser.step(net(features).sum() * float("inf"))
+    assert torch.equal(optimiser.master, before)
+
+
+def test_a_run_that_diverges_stops_and_saves_nothing(library, tmp_path):
+    trainer = Trainer(library, small("seconds=600"))
+    trainer.optimiser.master.fill_(1e30)
+    with pytest.raises(ValueError, match="diverged"):
+        trainer.run(tmp_path / "checkpoint")
+    assert not list(tmp_path.iterdir())
+
+
 def test_hidden_weights_are_trained_with_short_mantissas():
     net = tiny_net()
     exact = {name: weight.detach().clone() for name, weight in net.named_parameters()}

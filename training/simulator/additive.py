@@ -7,8 +7,8 @@ from training.library import Library
 from training.recipe import Recipe
 from training.simulator import jpeg, scenes
 from training.simulator.dice import Dice
-from training.simulator.imaging import LEVEL, blur, gray_where, rms, smooth_field, to_bytes
-from training.simulator.pairs import Pairs
+from training.simulator.imaging import LEVEL, blur, gray_where, rms, sharpen, smooth_field, to_bytes
+from training.simulator.pairs import Pairs, measured
 
 
 def _level(dice: Dice) -> Tensor:
@@ -56,3 +56,16 @@ def assorted(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
     compressed = gray_where(gray, jpeg.compress(dice, noisy, dice.log_uniform(0.05, 0.8)))
     noisy = dice.either(0.3, compressed, dice.either(0.6, to_bytes(noisy), noisy))
     return Pairs(noisy, scene, sigma.mean(1, keepdim=True) * rms(noise))
+
+
+def film(dice: Dice, library: Library, recipe: Recipe) -> Pairs:
+    """Grain with no colour, or hardly any. Unlike a rough surface, it runs across every edge."""
+    scene = scenes.sharp(dice, library, recipe, native=0.2, flat=0.06, graphics=0.5)
+    grain = blur(dice.normal(), dice.uniform(0.2, 0.75))
+    grain = sharpen(grain, dice.uniform(-1, 1.5).clamp(min=0), dice.uniform(0.7, 1.6))
+    grain = grain / rms(grain) + dice.normal(3) * dice.uniform(-0.2, 0.12).clamp(min=0)
+    brightness = scene.mean(1, keepdim=True)
+    midtones = (4 * brightness * (1 - brightness) + 0.1) ** dice.uniform(-0.8, 0.6).clamp(min=0)
+    noisy = scene + dice.log_uniform(4, 45) * LEVEL * midtones * grain
+    compressed = jpeg.compress(dice, noisy, dice.log_uniform(0.04, 0.4))
+    return measured(dice.either(0.3, compressed, to_bytes(noisy)), scene)

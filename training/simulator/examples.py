@@ -19,6 +19,7 @@ from training.simulator.pairs import Pairs
 KINDS: dict[str, Callable[[Dice, Library, Recipe], Pairs]] = {
     "gaussian": additive.gaussian,
     "assorted": additive.assorted,
+    "film": additive.film,
     "raw": camera.raw,
     "processed": camera.processed,
     "edited": edited.edited,
