@@ -24,7 +24,7 @@ from denoise.metrics import psnr
 
 HARMLESS_DB = 45
 TOLD_SIGMAS, ESTIMATED_SIGMAS, ESTIMATE_TOLERANCE = (15, 25, 50), (10, 25, 50), 0.1
-MEAN_SIGMA, BORDER_SIGMA = 15, 25
+MEAN_SIGMA, BORDER_SIGMA, GRAIN_SIGMA = 15, 25, 20
 BANDS = {"Outermost pixels": (0, 0), "The next 7": (1, 7)}  # by their distance from the border
 CUT = 64  # a multiple of every model's alignment, so that cutting moves no pixel within its cell
 
@@ -38,6 +38,7 @@ class Findings:
     border_losses: list[float]  # for each of BANDS
     told_gains: list[float]  # for each of TOLD_SIGMAS
     roughness: float  # at strength 2, over that at 1
+    grain_gain: float
 
 
 def border_losses(denoise: Denoise, noisy: np.ndarray, clean: np.ndarray) -> list[float]:
@@ -52,6 +53,12 @@ def border_losses(denoise: Denoise, noisy: np.ndarray, clean: np.ndarray) -> lis
     ]
 
 
+def with_grain(clean: np.ndarray, seed: int) -> np.ndarray:
+    """The same white noise in every channel, which is far more like texture than a sensor's."""
+    grain = np.random.default_rng(seed).normal(0, GRAIN_SIGMA, clean.shape[:2])
+    return np.rint(clean.T + grain.T).T.clip(0, 255).astype(np.uint8, order="C")
+
+
 def examine(
     tiers: list[Denoise], seed: int, clean: np.ndarray
 ) -> tuple[list[Findings], list[float]]:
@@ -60,6 +67,7 @@ def examine(
     noisy = {sigma: with_noise(clean, sigma, seed) for sigma in sigmas}
     # At half the contrast, four sigmas from either limit, nothing is clipped.
     unclipped = with_noise(clean // 2 + 64, MEAN_SIGMA, seed)
+    grainy = with_grain(clean, seed)
 
     def told_gain(denoise: Denoise, sigma: int) -> float:
         return psnr(clean, denoise(noisy[sigma], sigma=sigma)) - psnr(clean, denoise(noisy[sigma]))
@@ -75,6 +83,7 @@ def examine(
             border_losses(denoise, noisy[BORDER_SIGMA], clean),
             [told_gain(denoise, sigma) for sigma in TOLD_SIGMAS],
             roughness(denoise, 2) / roughness(denoise, 1),
+            psnr(clean, denoise(grainy)) - psnr(clean, grainy),
         )
         for denoise in tiers
     ]
@@ -94,6 +103,9 @@ def photo_figures(findings: list[Findings], sets: dict[str, list[int]]) -> Figur
     ratios = [each.roughness for each in findings]
     label = "Strength 2: roughness over that at 1, mean and largest"
     yield label, f"{np.mean(ratios):.2f}, {max(ratios):.2f}"
+    gains = np.array([each.grain_gain for each in findings])
+    label = f"Grain with no colour, sigma {GRAIN_SIGMA}: mean and least gain, dB"
+    yield label, f"{gains.mean():.1f}, {gains.min():.1f}"
     by_sigma = np.transpose([each.told_gains for each in findings])
     for sigma, gains in zip(TOLD_SIGMAS, by_sigma, strict=True):
         label = f"Told sigma {sigma}: mean and least gain over blind, dB"

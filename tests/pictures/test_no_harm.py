@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from scenes import gain, noisy, photo, rms, shapes, to_bytes
+from scipy.ndimage import gaussian_filter
 
 import denoise as package
 from denoise.filters.neural import QUALITIES
@@ -73,13 +74,21 @@ def test_clipped_shadows_get_no_cast(denoise):
 
 @pytest.mark.parametrize("size", [(64, 96), (61, 93)], ids=str)
 def test_borders_are_nearly_as_good_as_the_middle(denoise, size):
-    clean = shapes(*size) * 255
-    image = to_bytes(noisy(shapes(*size), 0.06))
-    result = denoise(image)
+    # One draw of the noise moves a short edge's figure by a decibel.
+    image = np.stack([to_bytes(noisy(shapes(*size), 0.06, seed)) for seed in range(4)])
+    clean = np.broadcast_to(shapes(*size) * 255, image.shape)
+    result = np.stack([denoise(draw) for draw in image])
     middle = gain(clean, image, result)
-    for edge in np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]:
+    for edge in np.s_[:, 0], np.s_[:, -1], np.s_[:, :, 0], np.s_[:, :, -1]:
         # A border pixel has half the neighbours, which alone costs 3 dB.
         assert gain(clean[edge], image[edge], result[edge]) > middle - 3
+
+
+@pytest.mark.parametrize("width", [0, 0.6])
+def test_grain_with_no_colour_is_not_kept_as_texture(denoise, width):
+    grain = gaussian_filter(np.random.default_rng(0).normal(size=photo().shape[:2]), width)
+    image = to_bytes(photo() + 0.08 * grain[..., None] / grain.std())
+    assert gain(255 * photo(), image, denoise(image)) > 4
 
 
 @pytest.mark.parametrize("size", [(1, 200), (200, 1), (3, 64)], ids=str)
