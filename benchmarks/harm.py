@@ -56,7 +56,7 @@ def border_losses(denoise: Denoise, noisy: np.ndarray, clean: np.ndarray) -> lis
 def with_grain(clean: np.ndarray, seed: int) -> np.ndarray:
     """The same white noise in every channel, which is far more like texture than a sensor's."""
     grain = np.random.default_rng(seed).normal(0, GRAIN_SIGMA, clean.shape[:2])
-    return np.rint(clean.T + grain.T).T.clip(0, 255).astype(np.uint8, order="C")
+    return pictures.to_bytes((clean.T + grain.T).T)
 
 
 def examine(

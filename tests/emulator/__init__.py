@@ -146,5 +146,8 @@ class EmulatedDevice(CudaDevice):
         lock = threading.Lock()
         return SimpleNamespace(take=lambda: lock)
 
+    def pooled_bytes(self):
+        return 0
+
     def release(self):
         pass

@@ -164,3 +164,24 @@ def test_card_that_computes_wrongly_is_named(monkeypatch):
     monkeypatch.setattr(device, "to_host", lambda array: array * 0)
     with pytest.raises(DeviceError, match="emulated card computed a test convolution wrongly"):
         CudaBackend(device)
+
+
+@pytest.mark.parametrize("backend", ["emulated-mma"], indirect=True)
+def test_the_pool_is_emptied_as_it_grows_and_only_then(backend, monkeypatch):
+    blocks, totals = [], []
+    monkeypatch.setattr(backend.device, "pooled_bytes", lambda: sum(blocks))
+    monkeypatch.setattr(backend.device, "release", blocks.clear)
+
+    def run(megabytes):
+        backend.expect(megabytes << 20)
+        if max(blocks, default=0) < megabytes << 20:
+            blocks.append(megabytes << 20)
+        totals.append(sum(blocks))
+
+    backend.expect(backend.memory_budget)  # a network's tile, which leaves the pool no block
+    for megabytes in range(30, 230):
+        run(megabytes)
+    assert max(totals) < 2 * backend.memory_budget
+    for megabytes in (100, 200, 50) * 20:
+        run(megabytes)
+    assert len(set(totals[-50:])) == 1

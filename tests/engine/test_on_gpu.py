@@ -107,6 +107,7 @@ def test_a_thousand_sizes_compile_nothing_and_keep_no_memory(gpu, monkeypatch):
 def test_ever_larger_images_do_not_fill_the_card(gpu):
     pipeline, pool = Pipeline([filters.Median(3)], "cuda"), gpu.xp.get_default_memory_pool()
     image = gpu.xp.zeros((4400, 8000), np.uint8)
+    Pipeline(FAST, "cuda")(image)  # a larger tile before them must not hide their growth
     before = pool.total_bytes()
     # 6 GB in all, and no result fits the memory of an earlier one.
     for height in range(4200, 4400):

@@ -1,9 +1,11 @@
-"""High-ISO photos come out clean with no flags. A mean PSNR would hide grain left in patches."""
+"""Real grain goes and real texture stays. A mean PSNR would hide either failing in patches."""
 
 import numpy as np
+import pytest
 from scipy.ndimage import gaussian_filter
 
 from denoise import denoise, read
+from denoise.metrics import psnr
 
 BLOCK = 16
 
@@ -26,7 +28,13 @@ def test_a_night_sky_keeps_no_patch_of_heavy_grain(shared_data):
     assert after.max() < np.median(before) / 4
 
 
-def test_most_of_a_wall_loses_its_faint_grain(shared_data):
+def test_nearly_all_of_a_wall_loses_its_faint_grain(shared_data):
     path = shared_data / "photos" / "noisy_building_iso4032.png"
     before, after = grain_before_and_after(path, np.s_[:256, 624:])
-    assert np.median(after) < np.median(before) / 4
+    assert np.quantile(after, 0.9) < np.median(before) / 4
+
+
+@pytest.mark.parametrize("name", ["167083", "196073", "145086"], ids=["water", "sand", "gravel"])
+def test_a_rough_surface_is_not_taken_for_noise(shared_data, name):
+    photo = read(next((shared_data / "eval" / "cbsd68").glob(f"{name}.*"))).pixels
+    assert psnr(photo, denoise(photo, device="cpu")) >= 45

@@ -38,7 +38,7 @@ class CudaBackend(Backend):
         self.device, self.xp = device, device.xp
         self.name, self.description = f"cuda:{device.card.index}", device.card.description
         self.conditioner = CudaConditioner(device)
-        self._largest = self._outgrown = 0
+        self._last_size = self._least_pooled = 0
         with self.active():
             self.runners = {kind: runner(device) for kind, runner in FILTER_RUNNERS.items()}
             self.runners[Network] = NetworkRunner(device)
@@ -52,11 +52,15 @@ class CudaBackend(Backend):
 
     def expect(self, size: int) -> None:
         # CuPy's pool keeps every block, so images that each outgrow the last would fill the card.
-        if size > self._largest:
-            self._outgrown, self._largest = self._outgrown + self._largest, size
-            if self._outgrown > self.memory_budget:
-                self._outgrown = 0
+        # The pool itself is asked, as much of a tile's size may lie outside it.
+        if size > self._last_size:
+            pooled = self.device.pooled_bytes()
+            if pooled > self._least_pooled + self.memory_budget:
                 self.device.release()
+                self._least_pooled = self.device.pooled_bytes()
+            else:
+                self._least_pooled = min(self._least_pooled, pooled)
+        self._last_size = size
 
     def result_array(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return recycling.empty(shape, dtype)

@@ -129,6 +129,9 @@ class CudaDevice:
     def new_turns(self) -> "Turns":
         return Turns(self.xp)
 
+    def pooled_bytes(self) -> int:
+        return int(self.xp.get_default_memory_pool().total_bytes())
+
     def release(self) -> None:
         self.xp.get_default_memory_pool().free_all_blocks()
 
