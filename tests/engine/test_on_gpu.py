@@ -108,6 +108,7 @@ def test_ever_larger_images_do_not_fill_the_card(gpu):
     pipeline, pool = Pipeline([filters.Median(3)], "cuda"), gpu.xp.get_default_memory_pool()
     image = gpu.xp.zeros((4400, 8000), np.uint8)
     Pipeline(FAST, "cuda")(image)  # a larger tile before them must not hide their growth
+    pool.free_all_blocks()  # or its result's block would serve them all
     before = pool.total_bytes()
     # 6 GB in all, and no result fits the memory of an earlier one.
     for height in range(4200, 4400):
