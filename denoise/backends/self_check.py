@@ -31,7 +31,7 @@ def agrees_with_cpu(run: Callable[[Network, np.ndarray], np.ndarray]) -> bool:
         weights = _scattered(outputs, inputs, 3, 3) / (2 * inputs**0.5)
         return Convolution("check", weights.astype(np.float16), relu)
 
-    # No residual block: its kernels take the longest to compile, and would hold up the model's.
+    # No residual block: its kernels take the longest to compile, and a filter would wait for them.
     layers = layer(WIDTH, INPUT_CHANNELS), layer(WIDTH, WIDTH, True), layer(OUTPUT_CHANNELS, WIDTH)
     network = Network(Model(layers), Levels(0.0, 1.0, False, -np.inf, np.inf))
     image = (0.5 + 0.5 * _scattered(10, 14, 3)).astype(np.float32)

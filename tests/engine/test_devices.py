@@ -6,6 +6,7 @@ import warnings
 from dataclasses import replace
 
 import emulator
+import numpy as np
 import pytest
 from vulkan_cards import ARC, GEFORCE, LAVAPIPE, OLD_RADEON, RADEON
 
@@ -13,6 +14,8 @@ from denoise import DenoiseWarning, DeviceError, InputError, backends
 from denoise.backends.cuda import discovery
 from denoise.backends.cuda.backend import CudaBackend
 from denoise.backends.vulkan import discovery as vulkan_discovery
+from denoise.graph.network import Levels, Network
+from denoise.models import shipped
 
 
 class Driver:
@@ -162,8 +165,26 @@ def test_card_that_computes_wrongly_is_named(monkeypatch):
     monkeypatch.setattr(device, "load", lambda kernels: None)
     monkeypatch.setattr(device, "launch", lambda *arguments: None)
     monkeypatch.setattr(device, "to_host", lambda array: array * 0)
-    with pytest.raises(DeviceError, match="emulated card computed a test convolution wrongly"):
-        CudaBackend(device)
+    backend = CudaBackend(device)
+    message = "emulated card computed a test convolution wrongly"
+    with pytest.raises(DeviceError, match=message):
+        backend.prepare([])
+    with pytest.raises(DeviceError, match=message):
+        backend.run([], np.zeros((8, 8, 3), np.uint8), np.uint8)
+
+
+def test_a_cold_start_compiles_the_check_and_the_model_together(monkeypatch):
+    device = emulator.EmulatedDevice(emulator.card(90, "wgmma"))
+    batches, load = [], device.load
+
+    def record(kernels):
+        batches.append(set(kernels))
+        load(batches[-1])
+
+    monkeypatch.setattr(device, "load", record)
+    CudaBackend(device).prepare([Network(shipped("fast"), Levels(0.0, 1.0, False, 0.0, 1.0))])
+    assert batches[0] == set.union(*batches)
+    assert {"convolution_mma", "residual_block_wgmma"} <= {kernel.name for kernel in batches[0]}
 
 
 @pytest.mark.parametrize("backend", ["emulated-mma"], indirect=True)

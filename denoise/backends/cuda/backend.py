@@ -15,7 +15,7 @@ from denoise.backends.cuda.patches import DctRunner, NonLocalMeansRunner
 from denoise.backends.cuda.self_check import check_against_cpu
 from denoise.backends.cuda.stencil import StencilRunner
 from denoise.backends.cuda.windows import MedianRunner, WienerRunner
-from denoise.graph import Array, Operation
+from denoise.graph import Array, Graph, Operation
 from denoise.graph.convolution import Convolution2D
 from denoise.graph.network import Network
 from denoise.graph.patches import DctShrinkage, NonLocalMeans
@@ -39,13 +39,27 @@ class CudaBackend(Backend):
         self.name, self.description = f"cuda:{device.card.index}", device.card.description
         self.conditioner = CudaConditioner(device)
         self._last_size = self._least_pooled = 0
+        self._is_checked = False
         with self.active():
             self.runners = {kind: runner(device) for kind, runner in FILTER_RUNNERS.items()}
-            self.runners[Network] = NetworkRunner(device)
-            check_against_cpu(self, device)
+            self.runners[Network] = self._networks = NetworkRunner(device)
 
     def active(self) -> AbstractContextManager[None]:
         return self.device.active()
+
+    def prepare(self, graph: Graph) -> None:
+        self._check_before(graph)
+        super().prepare(graph)
+
+    def run(self, graph: Graph, image: Array, dtype: type) -> Array:
+        self._check_before(graph)
+        return super().run(graph, image, dtype)
+
+    def _check_before(self, graph: Graph) -> None:
+        # Threads that arrive together each run the check, which does no harm.
+        if not self._is_checked:
+            check_against_cpu(self._networks, self.device, graph)
+            self._is_checked = True
 
     def gather(self, image: Array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return gather(self.device, image, rows, columns)

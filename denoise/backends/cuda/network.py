@@ -87,6 +87,10 @@ class NetworkRunner(Runner):
         with self._turns.take():
             self._load(operation.model)
 
+    def compile(self, *models: Model) -> None:
+        plans = [self._resident(model).plan for model in models]
+        self._device.load(step.kernel for plan in plans for step in plan.steps)
+
     def run(self, operation: Network, source: Array, target: Array) -> None:
         device, sigma_map = self._device, operation.sigma_map
         if sigma_map is not None:
@@ -123,7 +127,7 @@ class NetworkRunner(Runner):
     def _load(self, model: Model) -> _Resident:
         resident = self._resident(model)
         if not resident.weights:
-            self._device.load(step.kernel for step in resident.plan.steps)
+            self.compile(model)
             packed = [step.pack_weights() for step in resident.plan.steps]
             weights = self._device.constant(np.concatenate(packed))
             starts = np.cumsum([0, *(part.nbytes for part in packed[:-1])])

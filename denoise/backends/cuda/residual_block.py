@@ -1,6 +1,8 @@
 """The step for kernels/residual_block_wgmma.cu: a narrow block, with the layers on either side."""
 
 from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -105,7 +107,11 @@ class ResidualBlockStep(Step):
         return self._before.residual if self._before else None
 
     def pack_weights(self) -> np.ndarray:
-        return np.concatenate([self._pack(layer).ravel() for layer in self.layers])
+        return np.concatenate(self._packed)
+
+    @cached_property
+    def _packed(self) -> list[np.ndarray]:
+        return [self._pack(layer).ravel() for layer in self.layers]
 
     def _pack(self, layer: Convolution) -> np.ndarray:
         weights = layer.weights.view(np.uint16)
@@ -114,13 +120,6 @@ class ResidualBlockStep(Step):
             return _last_layer(weights) if is_last else _banded(weights, self._band_rows)
         pack_step = _step_up if layer is self._before else _step_down
         return pack_step(weights[..., 0, 0], _pieces(self._band_rows))
-
-    def _packed_bytes(self, layer: Convolution | None) -> int:
-        """Of a layer before the last. A banded matrix holds a window for each row of a band."""
-        if layer is None:
-            return 0
-        rows = self._band_rows
-        return layer.weights.nbytes * (rows * (rows + 2) if layer.side == 3 else 3) // 3
 
     def bind(
         self, device: CudaDevice, addresses: Addresses, grid: tuple[int, int], backwards: bool
@@ -135,9 +134,11 @@ class ResidualBlockStep(Step):
             box = (first.inputs // PLANE, self._band_rows, STRIP + 4)
             tensor_map = map_cells(device, first, addresses.input, grid, box)
 
-        own = replace(addresses, weights=addresses.weights + self._packed_bytes(self._before))
+        sizes = (part.nbytes for part in self._packed[:-1])
+        starts = dict(zip(self.layers, accumulate(sizes, initial=addresses.weights), strict=True))
+        own = replace(addresses, weights=starts[first])
         if self._after:
-            later = replace(addresses, weights=own.weights + 2 * self._packed_bytes(first))
+            later = replace(addresses, weights=starts[self._after])
             coarse = (grid[0] // 2, grid[1] // 2)
             after = describe_layer(self._after, later, coarse if kernel["STEPS_DOWN"] else grid)
             own = replace(own, output=addresses.skip)

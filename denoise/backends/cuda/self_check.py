@@ -2,16 +2,23 @@
 
 import numpy as np
 
-from denoise.backends.base import Backend
 from denoise.backends.cuda.device import CudaDevice
+from denoise.backends.cuda.network import NetworkRunner
 from denoise.backends.self_check import agrees_with_cpu
 from denoise.errors import DeviceError
+from denoise.graph import Graph
 from denoise.graph.network import Network
 
 
-def check_against_cpu(backend: Backend, device: CudaDevice) -> None:
+def check_against_cpu(runner: NetworkRunner, device: CudaDevice, waiting: Graph) -> None:
+    """The networks in `waiting` are compiled beside the check's, which shortens a cold start."""
+    models = [operation.model for operation in waiting if isinstance(operation, Network)]
+
     def run(network: Network, image: np.ndarray) -> np.ndarray:
-        return device.to_host(backend.run([network], device.xp.asarray(image), np.float32))
+        runner.compile(*models, network.model)
+        target = device.xp.empty(image.shape, np.float32)
+        runner.run(network, device.xp.asarray(image), target)
+        return device.to_host(target)
 
     if not agrees_with_cpu(run):
         raise DeviceError(
