@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scenes import gain, to_bytes
 from scipy.ndimage import gaussian_filter
 
 from denoise import denoise, read
@@ -38,3 +39,13 @@ def test_nearly_all_of_a_wall_loses_its_faint_grain(shared_data):
 def test_a_rough_surface_is_not_taken_for_noise(shared_data, name):
     photo = read(next((shared_data / "eval" / "cbsd68").glob(f"{name}.*"))).pixels
     assert psnr(photo, denoise(photo, device="cpu")) >= 45
+
+
+def test_coarse_grain_with_no_colour_leaves_detailed_scenes(shared_data):
+    grain = gaussian_filter(np.random.default_rng(0).normal(size=(192, 256)), 0.55)
+    gains = []
+    for path in sorted((shared_data / "eval" / "kodak24").iterdir())[::2]:
+        clean = read(path).pixels[160:352, 128:384]
+        grainy = to_bytes(clean / 255 + 0.08 * grain[..., None] / grain.std())
+        gains.append(gain(clean, grainy, denoise(grainy, device="cpu")))
+    assert np.mean(gains) > 5
