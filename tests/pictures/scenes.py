@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 
@@ -25,6 +26,12 @@ def shapes(height=64, width=96):
 
 def noisy(clean, sigma=0.04, seed=0):
     return clean + np.random.default_rng(seed).normal(0, sigma, np.shape(clean))
+
+
+def grainy(clean, width):
+    """With grain that all channels share, blurred by `width` pixels."""
+    grain = gaussian_filter(np.random.default_rng(0).normal(size=clean.shape[:2]), width)
+    return clean + 0.08 * grain[..., None] / grain.std()
 
 
 def to_bytes(values):

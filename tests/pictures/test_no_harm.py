@@ -6,8 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from scenes import gain, noisy, photo, rms, shapes, to_bytes
-from scipy.ndimage import gaussian_filter
+from scenes import gain, grainy, noisy, photo, rms, shapes, to_bytes
 
 import denoise as package
 from denoise.filters.neural import QUALITIES
@@ -86,8 +85,7 @@ def test_borders_are_nearly_as_good_as_the_middle(denoise, size):
 
 @pytest.mark.parametrize("width", [0, 0.6])
 def test_grain_with_no_colour_is_not_kept_as_texture(denoise, width):
-    grain = gaussian_filter(np.random.default_rng(0).normal(size=photo().shape[:2]), width)
-    image = to_bytes(photo() + 0.08 * grain[..., None] / grain.std())
+    image = to_bytes(grainy(photo(), width))
     assert gain(255 * photo(), image, denoise(image)) > 4
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scenes import gain, to_bytes
+from scenes import gain, grainy, to_bytes
 from scipy.ndimage import gaussian_filter
 
 from denoise import denoise, read
@@ -42,10 +42,9 @@ def test_a_rough_surface_is_not_taken_for_noise(shared_data, name):
 
 
 def test_coarse_grain_with_no_colour_leaves_detailed_scenes(shared_data):
-    grain = gaussian_filter(np.random.default_rng(0).normal(size=(192, 256)), 0.55)
     gains = []
     for path in sorted((shared_data / "eval" / "kodak24").iterdir())[::2]:
         clean = read(path).pixels[160:352, 128:384]
-        grainy = to_bytes(clean / 255 + 0.08 * grain[..., None] / grain.std())
-        gains.append(gain(clean, grainy, denoise(grainy, device="cpu")))
+        image = to_bytes(grainy(clean / 255, 0.55))
+        gains.append(gain(clean, image, denoise(image, device="cpu")))
     assert np.mean(gains) > 5
