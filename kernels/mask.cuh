@@ -29,3 +29,17 @@ template <class Value> DEVICE float sum_around(const Extent& extent, int y, int 
   for (int row = y - 1; row <= y + 1; row += 2) sum += at(row, x - 1) + at(row, x + 1) + at(row, x);
   return sum;
 }
+
+struct Masking {
+  float middle, least, most, isolated_beyond, isolation;
+  int top, bottom, left, right;  // the part of the tile whose NaN and infinities are counted
+
+  DEVICE bool counts(int y, int x) const { return y >= top && y < bottom && x >= left && x < right; }
+  DEVICE bool is_outlier(float sample) const { return sample < least || sample > most; }
+  DEVICE bool is_far(float sample) const { return fabsf(sample - middle) > isolated_beyond; }
+
+  // `distance` gives how far a pixel's sample lies from the middle, and 0 if it is missing.
+  template <class Distance> DEVICE bool is_isolated(const Extent& extent, int y, int x, Distance distance) const {
+    return distance(y, x) > sum_around(extent, y, x, distance) * (isolation / 8);
+  }
+};

@@ -5,11 +5,6 @@
 //   THREADS
 #include <mask.cuh>
 
-struct Masking {
-  float middle, least, most, isolated_beyond, isolation;
-  int top, bottom, left, right;  // the part of the tile whose NaN and infinities are counted
-};
-
 extern "C" __global__ void __launch_bounds__(THREADS, 4)
 normalise(const __grid_constant__ Extent extent, const __grid_constant__ Strided values,
           const __grid_constant__ Strided alpha, const __grid_constant__ Units units,
@@ -20,7 +15,7 @@ normalise(const __grid_constant__ Extent extent, const __grid_constant__ Strided
     u64 bits[3];
     values.load(y, x, extent.channels, bits);
     const bool clear = is_transparent(alpha, y, x);
-    const bool counted = y >= rules.top && y < rules.bottom && x >= rules.left && x < rules.right;
+    const bool counted = rules.counts(y, x);
     float samples[3];
     u32 masked = 0, far = 0;  // a bit for each channel
 #pragma unroll
@@ -29,8 +24,8 @@ normalise(const __grid_constant__ Extent extent, const __grid_constant__ Strided
       const double value = values.value_of(bits[c]);
       samples[c] = units.working(value);
       non_finite += counted && units.is_missing(value) && value != units.nodata;
-      masked |= (clear || units.is_missing(value) || samples[c] < rules.least || samples[c] > rules.most) << c;
-      far |= (fabsf(samples[c] - rules.middle) > rules.isolated_beyond) << c;
+      masked |= (clear || units.is_missing(value) || rules.is_outlier(samples[c])) << c;
+      far |= rules.is_far(samples[c]) << c;
     }
     far &= ~masked;
 #pragma unroll 1
@@ -41,7 +36,7 @@ normalise(const __grid_constant__ Extent extent, const __grid_constant__ Strided
         const bool missing = units.is_missing(value) || is_transparent(alpha, row, column);
         return missing ? 0.0f : fabsf(units.working(value) - rules.middle);
       };
-      masked |= (distance(y, x) > sum_around(extent, y, x, distance) * (rules.isolation / 8)) << c;
+      masked |= rules.is_isolated(extent, y, x, distance) << c;
     }
 #pragma unroll
     for (int c = 0; c < 3; ++c) {

@@ -51,6 +51,19 @@ struct Strided {
     return bytes == 4 ? __uint_as_float(bits) : unpack_halves(bits).x;
   }
 
+  // For the types that float32 holds exactly. `Word` is as wide as a sample.
+  template <class Word> DEVICE float float_of(u32 bits) const {
+    constexpr int SPARE = 32 - 8 * sizeof(Word);
+    if (sizeof(Word) == 4) return __uint_as_float(bits);
+    if (kind == 'f') return unpack_halves(bits).x;
+    return kind == 'i' ? (int)(bits << SPARE) >> SPARE : (int)bits;
+  }
+
+  DEVICE float load_float(int y, int x, int c) const {
+    const u32 bits = load(y, x, c);
+    return bytes == 4 ? float_of<u32>(bits) : bytes == 2 ? float_of<unsigned short>(bits) : float_of<u8>(bits);
+  }
+
   // Rounds to the nearest. The value must be within the type's range.
   DEVICE u64 bits_of(double value) const {
     if (kind == 'u') return (u64)rint(value);
@@ -70,6 +83,6 @@ template <class Work> DEVICE void for_each_pixel(const Extent& extent, Work work
 }
 
 // Unlike fmin and fmax, it leaves NaN as it is.
-DEVICE double clip(double value, double least, double most) {
+template <class Real> DEVICE Real clip(Real value, Real least, Real most) {
   return value < least ? least : value > most ? most : value;
 }

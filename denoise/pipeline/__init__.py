@@ -16,8 +16,8 @@ from denoise.filters import Filter, Neural, parse
 from denoise.filters.base import chosen
 from denoise.filters.neural import CONTENTS
 from denoise.graph import UINT8, Array
-from denoise.graph.measurements import PATCH, gather
-from denoise.pipeline.executor import Progress, execute
+from denoise.graph.measurements import PATCH
+from denoise.pipeline.executor import Progress, execute, survey_image
 from denoise.pipeline.plan import Plan, plan_without_range
 from denoise.pipeline.wrapping import periodic_axes
 from denoise.statistics import Statistics
@@ -278,9 +278,8 @@ class Pipeline:
                 self.filters, size, roles.letters, dtype, nodata, periodic, few, pixels.dtype
             )
         else:
-            take = backend.gather if arrays.is_resident(pixels, backend.xp) else gather
             with backend.active():
-                found = found or statistics.of_image(pixels, roles, nodata, self.needs_sample, take)
+                found = found or survey_image(backend, pixels, roles, nodata, self.needs_sample)
                 plan = Plan(self.filters, found, roles, pixels.dtype, dtype, periodic)
         if not plan.groups:
             with backend.active():

@@ -4,16 +4,29 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from denoise.arrays import is_resident
+from denoise import statistics
+from denoise.arrays import Channels, is_resident
 from denoise.backends.base import Backend, DeviceFullError
 from denoise.compiler.self_check import check_once
 from denoise.graph import IMAGE, TILE, UINT8, Array, Tile
+from denoise.graph.measurements import gather
 from denoise.graph.merging import NEIGHBOURS
-from denoise.graph.normalisation import ALPHA, MEASUREMENTS, NON_FINITE, ORIGINAL
+from denoise.graph.normalisation import ALPHA, MEASUREMENTS, NON_FINITE, ORIGINAL, Normalise
 from denoise.graph.values import guide_key
 from denoise.pipeline.plan import Group, Plan
 
 Progress = Callable[[int, int], None]
+
+
+def survey_image(
+    backend: Backend, image: Array, channels: Channels, nodata: float | None, needs_sample: bool
+) -> statistics.Statistics:
+    """An (H, W, C) array's statistics, with the back end's help if the array is on its device."""
+    if not is_resident(image, backend.xp):
+        return statistics.of_image(image, channels, nodata, needs_sample, gather)
+    runner: Any = backend.runners.get(Normalise)
+    sorter = runner if hasattr(runner, "sort_sample") else None
+    return statistics.of_image(image, channels, nodata, needs_sample, backend.gather, sorter)
 
 
 def execute(

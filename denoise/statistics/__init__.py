@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
+from typing import Protocol
 
 import numpy as np
 
@@ -24,7 +25,13 @@ from denoise.graph.measurements import (
 from denoise.graph.normalisation import WORKING_LIMIT, Units, find_missing
 from denoise.graph.tone_curve import ToneCurve
 from denoise.statistics.equalisation import fit_tone_curve
-from denoise.statistics.ranges import QUANTILE_VALUES, find_range, has_sparse_photons, sort_finite
+from denoise.statistics.ranges import (
+    QUANTILE_VALUES,
+    Range,
+    find_range,
+    has_sparse_photons,
+    sort_finite,
+)
 
 # Every third pixel each way is enough for quantiles, and meets every place in a Bayer tile.
 THINNING = 3
@@ -49,7 +56,7 @@ class ImageStatistics:
     # Given when the image comes in blocks. Otherwise the device takes them.
     measurements: Measurements | None = None
     sampled: Part | None = field(default=None, repr=False)  # only if a filter needs it
-    thinned: Part | None = field(default=None, repr=False)  # unless the image is bytes
+    thinned: Part | None = field(default=None, repr=False)  # for gray that is not bytes
 
     @property
     def units(self) -> Units:
@@ -88,6 +95,16 @@ class ImageStatistics:
 
 
 Statistics = tuple[ImageStatistics, ...]  # one for each group of channels
+
+
+class SampleSorter(Protocol):
+    """What a device's runner of `Normalise` offers, if it can sort a sample where the image is."""
+
+    def sort_sample(
+        self, values: Array, alpha: Array | None, nodata: float | None, step: int
+    ) -> np.ndarray:
+        """On the host and in float64, the sorted values at every `step`th of `sample_indices`,
+        without the missing ones. float32 must hold the type of `values` exactly."""
 
 
 def take_sample(image: Array) -> np.ndarray:
@@ -141,8 +158,12 @@ def of_image(
     nodata: float | None,
     needs_sample: bool,
     take: Callable[[Array, np.ndarray, np.ndarray], np.ndarray] = gather,
+    sorter: SampleSorter | None = None,
 ) -> Statistics:
-    """`take` brings the pixels at some rows and columns of the (H, W, C) array to the host."""
+    """`take` brings the pixels at some rows and columns of the (H, W, C) array to the host.
+
+    With a `sorter`, colour needs none of them there. Gray does, for its photons and tone curve.
+    """
     shape = image.shape[:2]
     if image.dtype == np.uint8 and not needs_sample:
         return of_bytes(shape, channels, nodata, few_counts(image, channels, nodata))
@@ -150,6 +171,15 @@ def of_image(
     if needs_sample:
         return of_sample(take(image, rows, columns), shape, channels, image, nodata)
     step = _thinning(len(rows) * len(columns))
+    if sorter and "L" not in channels.letters and np.can_cast(image.dtype, np.float32):
+        is_partial = step > 1 or (len(rows), len(columns)) != shape
+        found = []
+        for group in channels.groups:
+            ordered = sorter.sort_sample(*_part(image, group, channels), nodata, step)
+            strips = _strips(image, group, channels) if is_partial else None
+            spread = _range_of(ordered, image.dtype, strips, nodata)
+            found.append(ImageStatistics(shape, 3, *spread, nodata=nodata))
+        return tuple(found)
     return _of_thinned(take(image, rows[::step], columns[::step]), shape, channels, image, nodata)
 
 
@@ -194,14 +224,12 @@ def _of_thinned(
 ) -> Statistics:
     if thinned.dtype == np.uint8:
         return of_bytes(shape, channels, nodata, few_counts(thinned, channels, nodata))
-    found = []
+    found, is_partial = [], whole is not None and whole.size > thinned.size
     for group in channels.groups:
         part = _part(thinned, group, channels)
         values = _with_nan_where_missing(part, nodata)
-        ordered = sort_finite(values)
-        if ordered[0] == ordered[-1] and whole is not None and whole.size > thinned.size:
-            ordered = _values_other_than(float(ordered[0]), _strips(whole, group, channels), nodata)
-        spread = find_range(ordered, thinned.dtype)
+        strips = _strips(whole, group, channels) if is_partial else None
+        spread = _range_of(sort_finite(values), thinned.dtype, strips, nodata)
         sparse = values.shape[2] == 1 and has_sparse_photons(values[..., 0], spread)
         fields = spread._replace(few_values=spread.few_values or sparse)._asdict()
         found.append(
@@ -210,13 +238,25 @@ def _of_thinned(
     return tuple(found)
 
 
+def _range_of(
+    ordered: np.ndarray, dtype: np.dtype, strips: Iterator[Part] | None, nodata: float | None
+) -> Range:
+    """`strips` make up the whole image, if there is more of it than the sorted sample."""
+    if not ordered.size:
+        ordered = np.zeros(1)
+    if strips and ordered[0] == ordered[-1]:
+        ordered = _values_other_than(float(ordered[0]), strips, nodata)
+    return find_range(ordered, dtype)
+
+
 def _part(pixels: np.ndarray, group: slice, channels: Channels) -> Part:
     alpha = None if channels.alpha is None else pixels[..., channels.alpha, None]
     return pixels[..., group], alpha
 
 
 def _strips(whole: Array, group: slice, channels: Channels) -> Iterator[Part]:
-    return (_part(to_host(whole[rows]), group, channels) for rows in strips_of(whole))
+    for rows in strips_of(whole):
+        yield _part(to_host(whole[rows]), group, channels)
 
 
 def _with_nan_where_missing(part: Part, nodata: float | None) -> np.ndarray:

@@ -49,7 +49,8 @@ def find_range(ordered: np.ndarray, dtype: np.dtype) -> Range:
     if low == high:
         low, high = floor, ceiling
     within = ordered[ordered.searchsorted(low) : ordered.searchsorted(high, "right")]
-    few_values = bool(np.count_nonzero(within[1:] != within[:-1]) <= FEW_COUNTS)
+    # A glance at some of the values settles nearly every picture.
+    few_values = _are_few(within[:: 1 + within.size // (4 * FEW_COUNTS)]) and _are_few(within)
     span = extent = (high - low) or abs(low) or 1.0
 
     # A background of one exact value says nothing of how bright the rest is.
@@ -79,6 +80,10 @@ def has_sparse_photons(sample: np.ndarray, found: Range) -> bool:
         dark, lit = sample[:, 1:] < low + DARK * extent, sample[:, :-1] > low + LIT * extent
     count, lone = int(lit.sum()), int((lit & dark).sum())
     return count > LEAST_LIT * lit.size and lone > LEAST_LONE * count
+
+
+def _are_few(ordered: np.ndarray) -> bool:
+    return bool(np.count_nonzero(ordered[1:] != ordered[:-1]) <= FEW_COUNTS)
 
 
 def _quantile(ordered: np.ndarray, share: float) -> float:

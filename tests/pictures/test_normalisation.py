@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from disassembly import check_builds
 
-from denoise import backends, filters, statistics
+from denoise import Pipeline, backends, filters
 from denoise.arrays import parse_channels, to_host
 from denoise.backends.cuda.encoding import DecodeKernel, EncodeKernel
 from denoise.backends.cuda.normalisation import KERNELS, MEASURE, MEASUREMENTS
 from denoise.graph import Layout, Tile
+from denoise.graph.measurements import gather, sample_indices
 from denoise.graph.normalisation import Denormalise, Normalise, Units, limits_of
+from denoise.pipeline.executor import survey_image
 from denoise.pipeline.lowering import lower
 
 TILE = Tile(np.s_[8:29, 8:41], np.s_[10:27, 11:38], np.s_[2:19, 3:30], (21, 33))
@@ -35,6 +37,7 @@ CONTAINERS = [
 on_cards = pytest.mark.parametrize(
     "backend", ["emulated-mma", pytest.param("gpu-mma", marks=pytest.mark.gpu)], indirect=True
 )
+dense_or_not = pytest.mark.parametrize("dense", [False, True], ids=["strided", "dense"])
 
 
 def picture(dtype, scale, offset, curved=False):
@@ -50,29 +53,30 @@ def picture(dtype, scale, offset, curved=False):
     return image
 
 
-def compare(backend, image, group, first, dtype, dithers=False):
+def compare(backend, image, group, first, dtype, dithers=False, dense=False):
     last, outcomes = Denormalise(dtype, first.units, first.nodata, dithers), []
     for each in (backends.get("cpu"), backend):
         pixels = each.xp.asarray(image)
-        values = pixels[..., group]
-        working, mask, non_finite = each.runner(first, None)(
-            first, (values, pixels[..., 3:], TILE), None
-        )
+        values, alpha = pixels[..., group], pixels[..., 3:]
+        if dense:
+            values, alpha = each.xp.ascontiguousarray(values), None
+        working, mask, non_finite = each.runner(first, None)(first, (values, alpha, TILE), None)
         # Stretched, so that some of it leaves an integer's range.
         stretched = each.xp.asarray(
             (to_host(working) - first.middle) * np.float32(1.7) + first.middle
         )
         layout = Layout(values.shape[2], dtype)
         [result] = each.runner(last, layout)(last, (stretched, values, mask, TILE), layout)
+        marks = np.zeros(values.shape, bool) if mask is None else to_host(mask) != 0
         count = non_finite() if non_finite else 0
-        outcomes.append((to_host(working), to_host(mask) != 0, count, to_host(result)))
+        outcomes.append((to_host(working), marks, count, to_host(result)))
     for expected, found in zip(*outcomes, strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)
     return outcomes[1]
 
 
 def statistics_of(image, backend):
-    return statistics.of_image(image, parse_channels("RGBA", 4), None, False, backend.gather)[0]
+    return survey_image(backend, image, parse_channels("RGBA", 4), None, False)[0]
 
 
 def rules_for(image, backend):
@@ -92,11 +96,61 @@ def test_every_type_and_layout(backend, container, group):
         compare(backend, image, group, rules, dtype)
 
 
+@pytest.mark.parametrize("container", CONTAINERS, ids=str)
+@pytest.mark.parametrize("group", [np.s_[:3], np.s_[1:2]], ids=["RGB", "L"])
+@pytest.mark.parametrize("width", [30, 31, 32, 33])  # each leaves the last thread another share
 @on_cards
-def test_isolated_values_under_a_curve_are_masked_but_a_star_is_not(backend):
+def test_contiguous_arrays(backend, container, group, width):
+    image = picture(*container)[:, :width]
+    rules = rules_for(image, backends.get("cpu"))
+    image[-1, -1] = limits_of(image.dtype)[1] if image.dtype.kind != "f" else np.nan
+    compare(backend, image, group, rules, image.dtype, dense=True)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+@on_cards
+def test_only_aligned_arrays_take_the_dense_kernels(backend, monkeypatch, start):
+    launched, launch = [], backend.device.launch
+    monkeypatch.setattr(backend.device, "launch", lambda *a: (launched.append(a[0]), launch(*a)))
+    image = backend.xp.asarray(picture("u2", 250, 0)[..., :3].copy())[start:]
+    Pipeline(["gaussian:sigma=1"], backend)(image)
+    names = {kernel.name for kernel in launched}
+    assert ("normalise_dense" in names) == ("denormalise_dense" in names) == (start == 0)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "i1", "i2", "f2", "f4"])
+@pytest.mark.parametrize(("shape", "step"), [((1, 1), 1), ((9, 700), 1), ((530, 90), 3)])
+@on_cards
+def test_a_card_sorts_the_sample(backend, dtype, shape, step):
+    values = np.random.default_rng(0).normal(0, 20, (*shape, 4))
+    image = (np.abs(values) if dtype == "u2" else values).astype(dtype)
+    if image.dtype.kind == "f":
+        image[::7, ::5, :3] = np.nan, np.inf, -np.inf
+        image[::4, ::9, 3] = 0
+    sample = gather(image, *(sample_indices(length)[::step] for length in shape))
+    shown = sample[sample[..., 3] != 0][:, :3]
+    expected = np.sort(shown[np.isfinite(shown) & (shown != 3)].astype(np.float64))
+    pixels = backend.xp.asarray(image)
+    found = backend.runners[Normalise].sort_sample(pixels[..., 2::-1], pixels[..., 3:], 3.0, step)
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("background", [7, np.nan])
+@on_cards
+def test_a_range_that_the_sample_misses_is_found(backend, background):
+    image = np.full((20, 1100, 4), background, np.float32)
+    image[:, 20:30] = np.random.default_rng(0).uniform(100, 200, (20, 10, 4))
+    expected = statistics_of(image, backends.get("cpu")).levels
+    assert statistics_of(backend.xp.asarray(image), backend).levels == expected
+    assert expected.span > 0.4 * expected.ceiling
+
+
+@dense_or_not
+@on_cards
+def test_isolated_values_under_a_curve_are_masked_but_a_star_is_not(backend, dense):
     image = picture("f4", 1, 0, curved=True)
     rules = Normalise(Units(0, 2.0**-7), middle=1, valid=(-100, 1e6), isolated_beyond=1e4)
-    _, mask, non_finite, _ = compare(backend, image, np.s_[:3], rules, image.dtype)
+    _, mask, non_finite, _ = compare(backend, image, np.s_[:3], rules, image.dtype, dense=dense)
     assert mask[5, 9].tolist() == [False, True, False]
     assert mask[20, 32].all()
     assert not mask[10:12, 12:14].any()
@@ -104,20 +158,22 @@ def test_isolated_values_under_a_curve_are_masked_but_a_star_is_not(backend):
 
 
 @pytest.mark.parametrize("dtype", ["u2", "i4", "i8", "u8", "f2", "f4"])
+@dense_or_not
 @on_cards
-def test_the_ends_of_a_types_range(backend, dtype):
+def test_the_ends_of_a_types_range(backend, dtype, dense):
     image = picture(dtype, 1, 0)
     image[4, 4], image[4, 8] = limits_of(image.dtype)
-    compare(backend, image, np.s_[:3], Normalise(middle=100), image.dtype)
+    compare(backend, image, np.s_[:3], Normalise(middle=100), image.dtype, dense=dense)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+@dense_or_not
 @on_cards
-def test_nodata_and_dithering(backend, dtype):
+def test_nodata_and_dithering(backend, dtype, dense):
     image = picture(dtype, 1, 0)
     image[3, 3:9] = 100
     rules = replace(rules_for(image, backend=backends.get("cpu")), nodata=100.0)
-    *_, result = compare(backend, image, np.s_[:3], rules, image.dtype, dithers=dtype != "f4")
+    *_, result = compare(backend, image, np.s_[:3], rules, image.dtype, dtype != "f4", dense)
     np.testing.assert_array_equal(result == 100, image[..., :3] == 100)
 
 

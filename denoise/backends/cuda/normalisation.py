@@ -1,11 +1,12 @@
 """Kernels that read or write a caller's array, of any type and layout.
 
-They work in float64 for every type. That rounds as float32 would, given the same offset.
+The general ones work in float64 for every type. That rounds as float32 would, given the same
+offset. The usual array, which is contiguous and fits float32, has quicker kernels of its own.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import nan
+from math import nan, prod
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from denoise.backends.cuda.compiler import Kernel
 from denoise.backends.cuda.device import CudaDevice
 from denoise.backends.cuda.filtering import FilterRunner
 from denoise.backends.structs import declared, pack
-from denoise.graph import FLOAT32, UINT8, Array, Layout, measurements
+from denoise.graph import FLOAT32, FLOAT64, UINT8, Array, Layout, measurements, round_up
 from denoise.graph.levels import CURVE_GAIN, LEAST_LEVEL, MOST_LEVEL
-from denoise.graph.measurements import PATCH, PATCHES, Measure
+from denoise.graph.measurements import PATCH, PATCHES, Measure, sample_indices
 from denoise.graph.normalisation import (
     FILL_STEPS,
     ISOLATION,
@@ -28,10 +29,18 @@ from denoise.graph.normalisation import (
 )
 
 THREADS, BLOCKS_PER_MULTIPROCESSOR = 256, 32
-KERNELS = GATHER, NORMALISE, FILL, DENORMALISE = tuple(
+LANES = 4  # the samples that a thread of a dense kernel takes
+RUN, SEARCHES = 2048, 4  # see kernels/merge_runs.cu
+GATHER, NORMALISE, FILL, DENORMALISE, NORMALISE_DENSE, DENORMALISE_DENSE = _OVER_IMAGES = tuple(
     Kernel.of(name, threads=THREADS, THREADS=THREADS)
-    for name in ("gather", "normalise", "fill_masked", "denormalise")
+    for name in (
+        *("gather", "normalise", "fill_masked", "denormalise"),
+        *("normalise_dense", "denormalise_dense"),
+    )
 )
+SORT_RUNS = Kernel.of("sort_runs", threads=RUN // 2, PATCHES=PATCHES, RUN=RUN)
+MERGE_RUNS = Kernel.of("merge_runs", threads=THREADS, THREADS=THREADS, RUN=RUN, SEARCHES=SEARCHES)
+KERNELS = (*_OVER_IMAGES, SORT_RUNS, MERGE_RUNS)
 _NAMES = (
     "PATCHES TAIL_ONE_IN FLOOR_ONE_IN MOST_FLAT_CELLS BIN_SHIFT FIRST_BIN DIM BRIGHT FEW_COUNTS"
 )
@@ -42,10 +51,14 @@ MEASURE_KEY = Kernel.of(
 BLOCK_PATCHES, TOTALS_BYTES = 8, 4096
 
 EXTENT, STRIDED = declared("strided.cuh", "Extent"), declared("strided.cuh", "Strided")
-UNITS, MASKING = declared("mask.cuh", "Units"), declared("normalise.cu", "Masking")
+UNITS, MASKING = declared("mask.cuh", "Units"), declared("mask.cuh", "Masking")
 RESTORING, SCALE = declared("denormalise.cu", "Restoring"), declared("measure.cu", "Scale")
 MEASUREMENTS = declared("measurements.cuh", "Measurements")
+FLOAT_UNITS = declared("normalise_dense.cu", "FloatUnits")
+SCALING = declared("denormalise_dense.cu", "Scaling")
+SAMPLING = declared("sort_runs.cu", "Sampling")
 NO_ARRAY = pack(STRIDED)
+_FILL_STEPS = tuple(np.arange(1, FILL_STEPS + 1, dtype=np.int32))
 
 
 class _Runner(FilterRunner):
@@ -72,30 +85,62 @@ class NormaliseRunner(_Runner):
             left=tile.keep[1].start,
             right=tile.keep[1].stop,
         )
-        units = _units(operation.units, values.dtype, operation.nodata, operation.limit)
-        sources = strided(device, values), strided(device, alpha), units, rules
-        launch_over(device, NORMALISE, values.shape, *sources, working, mask, tally)
-        for step in range(1, FILL_STEPS + 1):
-            launch_over(device, FILL, values.shape, working, mask, tally, np.int32(step))
+        is_dense = alpha is None and _is_dense(device, values, operation.units)
+        layout, outputs = FLOAT_UNITS if is_dense else UNITS, (working, mask, tally)
+        units = _units(operation.units, values.dtype, operation.nodata, operation.limit, layout)
+        if is_dense:
+            sources = strided(device, values), units, rules
+            _launch_dense(device, NORMALISE_DENSE, values.shape, *sources, *outputs)
+        else:
+            arrays = strided(device, values), strided(device, alpha)
+            launch_over(device, NORMALISE, values.shape, *arrays, units, rules, *outputs)
+        for step in _FILL_STEPS:
+            launch_over(device, FILL, values.shape, *outputs, step)
         if values.dtype.kind != "f":
             return working, mask, None
         counts = device.fetch(tally)
         return working, mask, lambda: int(counts()[0])
 
+    def sort_sample(
+        self, values: Array, alpha: Array | None, nodata: float | None, step: int
+    ) -> np.ndarray:
+        """See `SampleSorter`. The card idles until it has a range, so the host must not sort."""
+        device, xp = self._device, self.xp
+        device.load(KERNELS)
+        rows, columns = (len(sample_indices(length)[::step]) for length in values.shape[:2])
+        count = rows * columns * values.shape[2]
+        run_count = round_up(count, RUN * SEARCHES) // RUN
+        runs, ordered = xp.empty(run_count * RUN, np.uint32), xp.empty(count, FLOAT64)
+        nodata = nan if nodata is None else nodata
+        sampling = pack(SAMPLING, rows=rows, columns=columns, step=step, nodata=nodata)
+        sources = _extent(values.shape), strided(device, values), strided(device, alpha)
+        device.launch(SORT_RUNS, (run_count,), *sources, sampling, runs)
+        counts = np.int32(run_count), np.int32(count)
+        device.launch(MERGE_RUNS, (-(-count // THREADS),), runs, *counts, ordered)
+        arrived = device.fetch(ordered)()
+        return arrived[: arrived.searchsorted(np.inf)]
+
 
 class DenormaliseRunner(_Runner):
     def run(self, operation: Denormalise, result: Array, target: Array, *others: Any) -> None:
         device, (original, mask, tile, *measured) = self._device, others
+        units, (least, most) = operation.units, limits_of(target.dtype)
+        offset = units.precise_type(target.dtype)(units.offset)
+        scaling = {"inverse_gain": 1 / units.gain, "offset": offset, "least": least, "most": most}
+        if (
+            not (operation.dithers or measured or operation.nodata is not None)
+            and (original.dtype, original.shape) == (target.dtype, target.shape)
+            and all(_is_dense(device, each, units) for each in (result, mask, original, target))
+        ):
+            sources = result, mask, strided(device, original), pack(SCALING, **scaling)
+            _launch_dense(device, DENORMALISE_DENSE, result.shape, *sources, target)
+            return
         if mask.shape != result.shape:
             original, mask = (self.xp.broadcast_to(each, result.shape) for each in (original, mask))
-        least, most = limits_of(target.dtype)
         below, above = operation.beside_nodata
         rules = pack(
             RESTORING,
-            inverse_gain=1 / operation.units.gain,
-            offset=operation.units.precise_type(target.dtype)(operation.units.offset),
-            least=least,
-            most=most,
+            **scaling,
             nodata=nan if operation.nodata is None else operation.nodata,
             below_nodata=below,
             above_nodata=above,
@@ -138,8 +183,7 @@ def _measuring(how: Measure, shape: tuple[int, ...], dtype: np.dtype) -> tuple[A
         coarse_factor=coarse,
     )
     blocks = -(-min(-(-height * width // PATCH**2), PATCHES**2) // BLOCK_PATCHES)
-    extent = pack(EXTENT, height=height, width=width, channels=channels)
-    return blocks, extent, _units(how.units, dtype, how.nodata, WORKING_LIMIT), scale
+    return blocks, _extent(shape), _units(how.units, dtype, how.nodata, WORKING_LIMIT), scale
 
 
 def gather(device: CudaDevice, image: Array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -152,9 +196,11 @@ def gather(device: CudaDevice, image: Array, rows: np.ndarray, columns: np.ndarr
     return device.fetch(sample)()
 
 
-def _units(units: Units, dtype: np.dtype, nodata: float | None, limit: float) -> np.ndarray:
+def _units(
+    units: Units, dtype: np.dtype, nodata: float | None, limit: float, layout: np.dtype = UNITS
+) -> np.ndarray:
     offset, nodata = units.precise_type(dtype)(units.offset), nan if nodata is None else nodata
-    return pack(UNITS, offset=offset, gain=units.gain, limit=limit, nodata=nodata)
+    return pack(layout, offset=offset, gain=units.gain, limit=limit, nodata=nodata)
 
 
 def strided(device: CudaDevice, array: Array | None) -> np.ndarray:
@@ -171,7 +217,24 @@ def launch_over(
     device: CudaDevice, kernel: Kernel, shape: tuple[int, ...], *arguments: Array
 ) -> None:
     """For a kernel that takes an Extent, and visits it with `for_each_pixel`."""
-    height, width, channels = shape
     most = BLOCKS_PER_MULTIPROCESSOR * device.card.multiprocessors
-    extent = pack(EXTENT, height=height, width=width, channels=channels)
-    device.launch(kernel, (min(-(-height * width // THREADS), most),), extent, *arguments)
+    blocks = min(-(-shape[0] * shape[1] // THREADS), most)
+    device.launch(kernel, (blocks,), _extent(shape), *arguments)
+
+
+def _is_dense(device: CudaDevice, array: Array, units: Units) -> bool:
+    """Whether kernels/dense.cuh can take the array, and its units are applied in float32."""
+    is_aligned = device.address(array) % (LANES * array.itemsize) == 0
+    return is_aligned and array.flags.c_contiguous and units.precise_type(array.dtype) is np.float32
+
+
+def _launch_dense(
+    device: CudaDevice, kernel: Kernel, shape: tuple[int, ...], *arguments: Array
+) -> None:
+    device.launch(kernel, (-(-prod(shape) // (LANES * THREADS)),), _extent(shape), *arguments)
+
+
+@lru_cache(maxsize=16)
+def _extent(shape: tuple[int, ...]) -> np.ndarray:
+    height, width, channels = shape
+    return pack(EXTENT, height=height, width=width, channels=channels)
