@@ -95,6 +95,8 @@ def layer_rows(backend: VulkanBackend, frame: np.ndarray) -> Iterator[tuple[obje
     for (name, flops), each in alike.items():
         mean = statistics.mean(each)
         yield name, len(each), f"{mean:.3f}", f"{flops / mean / 1e9:.0f}"
+    yield "encode", 1, f"{times[-len(layers) - 2]:.3f}", ""
+    yield "decode", 1, f"{times[-1]:.3f}", ""
 
 
 def beside_cpu(quality: str, frame: np.ndarray, vulkan: VulkanBackend) -> list[object]:

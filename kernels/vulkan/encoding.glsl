@@ -42,9 +42,15 @@ uint place_of(uvec2 pixel) {
   return min(pixel.y, encoding.height - 1) * encoding.width + min(pixel.x, encoding.width - 1);
 }
 
-// Gray fills all three channels.
-vec3 load_pixel(uint place) {
-  return load_channels(encoding.source, encoding.source_is_bytes != 0, place * encoding.channels, encoding.channels / 2);
+mat4x3 load_pixels(uvec4 places, bool bytes) {
+  mat4x3 pixels;
+  UNROLLED(i, 4) pixels[i] = load_channels(encoding.source, bytes, places[i] * encoding.channels, encoding.channels / 2);
+  return pixels;
+}
+
+// Gray fills all three channels. There is one branch for all the loads, as a branch waits for its own.
+mat4x3 load_pixels(uvec4 places) {
+  return encoding.source_is_bytes != 0 ? load_pixels(places, true) : load_pixels(places, false);
 }
 
 vec3 in_spans(vec3 values) { return (values - encoding.low) * encoding.inverse_span; }

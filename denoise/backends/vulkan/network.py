@@ -23,6 +23,7 @@ ARGUMENTS, ENCODING, FEATURE = (
     declared("vulkan/encoding.glsl", name) for name in ("Arguments", "Encoding", "Feature")
 )
 ENCODE, DECODE = Shader.of("encode", 128), Shader.of("decode", 128)
+DECODED_ROWS = 4  # by each thread of decode.comp
 FIRST_FEATURE = aligned(ENCODING.itemsize)
 
 
@@ -94,9 +95,9 @@ class VulkanNetworks(VulkanRunner, NetworkRunner):
             blocks, flops = -(-threads // shader["THREADS"]), SCALAR_FLOPS * 100 * threads
             return Dispatch(shader.name, shader, blocks, arguments, flops)
 
+        header = encoding.tobytes().ljust(FIRST_FEATURE, b"\0") + np.concatenate(table).tobytes()
         work: list[Command] = [
-            Upload(encoding, workspace),
-            Upload(np.concatenate(table), workspace + FIRST_FEATURE),
+            Upload(np.frombuffer(header, np.uint8), workspace),
             at_either_end(ENCODE, FEATURES, rows * columns),
         ]
         for number, weights in enumerate(self._weights[network], 1):
@@ -110,7 +111,8 @@ class VulkanNetworks(VulkanRunner, NetworkRunner):
                 result=tensors[layer.name],
             )
             work.append(dispatch)
-        return [*work, at_either_end(DECODE, network.decode.source, height * width)]
+        threads = -(-height // DECODED_ROWS) * width
+        return [*work, at_either_end(DECODE, network.decode.source, threads)]
 
     def workspace(self, operation: Network, height: int, width: int, channels: int) -> int:
         table = aligned(FEATURE.itemsize * len(operation.encode.features))
