@@ -1,15 +1,17 @@
 """The networks' layers as plain GEMMs: a simple kernel, cuBLAS, cuTENSOR and im2col beside ours.
 
-python -m benchmarks.gemm
+python -m benchmarks.gemm [--cutensor [--jit]]
 
 The plain GEMMs are handed their matrix for nothing. Only "im2col + cuBLAS" and ours start from the
 features, as a network must. Every result is checked against float64 on a sample of its cells.
 """
 
 import argparse
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from math import prod
 from pathlib import Path
 
@@ -34,14 +36,20 @@ CHECKED_CELLS = 512
 TOLERANCES = {"float32": 1e-4, "float16": 5e-3}
 RANDOM_VALUES = 1_000_003  # a prime, so that repeating them makes no two cells alike
 
-# A method's name, its work, and a function from cells to the (cells, outputs) that it computed.
-Method = tuple[str, Work, Callable[[np.ndarray], np.ndarray]]
+Fetch = Callable[[np.ndarray], np.ndarray]  # from cells to their computed (cells, outputs)
+Method = tuple[str, Work, Fetch]
+Contraction = Callable[[Array, Array, Array], Work]  # from a, b and c to the work of c = a b
 
 
 @dataclass(frozen=True)
 class Problem:
     layer: Convolution
     features: np.ndarray  # fp16 (rows, columns, inputs)
+
+    @property
+    def title(self) -> str:
+        layer = self.layer
+        return f"{layer.side}x{layer.side} {layer.in_channels}→{layer.out_channels}"
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -53,7 +61,11 @@ class Problem:
     def weight_matrix(self) -> np.ndarray:
         return self.layer.weights.transpose(2, 3, 1, 0).reshape(-1, self.layer.out_channels).copy()
 
-    def check(self, name: str, fetch: Callable[[np.ndarray], np.ndarray]) -> None:
+    def teraflops(self, milliseconds: float) -> float:
+        return 2 * prod(self.shape) / milliseconds / 1e9
+
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The corners and some random cells, with their outputs in float64."""
         height, width, _ = self.features.shape
         count, side = height * width, self.layer.side
         corners = [0, width - 1, count - width, count - 1]
@@ -62,9 +74,13 @@ class Problem:
         y, x = cells[:, None] // width + down, cells[:, None] % width + across
         inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
         windows = self.features[y % height, x % width].astype(np.float64) * inside[..., None]
-        expected = windows.reshape(len(cells), -1) @ self.weight_matrix.astype(np.float64)
+        return cells, windows.reshape(len(cells), -1) @ self.weight_matrix.astype(np.float64)
+
+    def check(self, name: str, fetch: Fetch) -> None:
+        cells, expected = self.sample()
         found = fetch(cells)
-        np.testing.assert_allclose(found, expected, 0, TOLERANCES[found.dtype.name], err_msg=name)
+        tolerance = TOLERANCES[found.dtype.name]
+        np.testing.assert_allclose(found, expected, 0, tolerance, err_msg=f"{name} on {self.title}")
 
 
 def problems() -> Iterator[Problem]:
@@ -83,15 +99,61 @@ def problems() -> Iterator[Problem]:
         yield Problem(layer, values[: prod(size)].reshape(size))
 
 
-def cutensor_contraction() -> Callable[..., object] | None:
-    try:
-        from cupyx.cutensor import contraction
-    except ImportError:
-        return None
-    return contraction
+def cutensor_contraction(a: Array, b: Array, c: Array, jit: bool) -> Work:
+    """The fastest of cuTENSOR's plans for c = a b, with sums in fp32.
+
+    CuPy's own `contraction` promises cuTENSOR only one element's alignment, which rules out wide
+    loads. These descriptors promise the 256 bytes that every allocation has.
+    """
+    from cuda import pathfinder
+
+    pathfinder.load_nvidia_dynamic_lib("cutensorMg")  # CuPy links to it, but does not load it
+    from cupy.cuda import cutensor as api
+    from cupyx import cutensor
+
+    os.environ["CUTENSOR_DISABLE_PLAN_CACHE"] = "1"  # so that each algorithm makes its own plan
+    handle, one, zero = cutensor._get_handle().ptr, np.ones(1, np.float32), np.zeros(1, np.float32)
+    descriptors, operands = [], []
+    for matrix, modes in ((a, "mk"), (b, "kn"), (c, "mn")):
+        extents, strides = np.array([matrix.shape, (matrix.shape[1], 1)], np.int64)
+        kind = api.R_16F if matrix.dtype == np.float16 else api.R_32F
+        layout = extents.ctypes.data, strides.ctypes.data
+        descriptors.append(cutensor.TensorDescriptor(handle, 2, *layout, kind, 256))
+        operands += [descriptors[-1].ptr, cutensor.create_mode(*modes).data, api.OP_IDENTITY]
+    operation = cutensor.OperationDescriptor()
+    operation.create_contraction(handle, *operands, *operands[-3:-1], api.COMPUTE_DESC_32F)
+
+    def planned(algorithm: int, jit_mode: int) -> Work:
+        preference = cutensor.create_plan_preference(algorithm, jit_mode).ptr
+        limit = api.estimateWorkspaceSize(handle, operation.ptr, preference, api.WORKSPACE_MAX)
+        plan, size = cutensor.Plan(handle, operation.ptr, preference, limit), np.zeros(1, np.uint64)
+        api.planGetAttribute(handle, plan.ptr, api.PLAN_REQUIRED_WORKSPACE, size.ctypes.data, 8)
+        workspace = cupy.empty(size.item(), np.uint8)
+
+        def work(alive: object = (descriptors, operation)) -> None:
+            product = one.ctypes.data, a.data.ptr, b.data.ptr
+            result = zero.ctypes.data, c.data.ptr, c.data.ptr
+            api.contract(handle, plan.ptr, *product, *result, workspace.data.ptr, workspace.size)
+
+        return work
+
+    algorithms = api.ALGO_DEFAULT, api.ALGO_DEFAULT_PATIENT, api.ALGO_GETT, api.ALGO_TTGT
+    settings = [(algorithm, api.JIT_MODE_NONE) for algorithm in algorithms]
+    if jit:
+        settings.append((api.ALGO_DEFAULT, api.JIT_MODE_DEFAULT))
+    plans = []
+    for setting in settings:
+        try:
+            plans.append(planned(*setting))
+        except api.CuTensorError as error:
+            if error.status != api.STATUS_NOT_SUPPORTED:  # not every algorithm takes every shape
+                raise
+    return min(plans, key=lambda work: gpu_ms(work, SECONDS / 10))
 
 
-def peer_methods(problem: Problem, features: Array, kernels: cupy.RawModule) -> Iterator[Method]:
+def peer_methods(
+    problem: Problem, features: Array, kernels: cupy.RawModule, cutensor: Contraction | None
+) -> Iterator[Method]:
     (m, n, k), (rows, columns, inputs) = problem.shape, features.shape
     a = features.reshape(m, k) if problem.layer.side == 1 else cupy.empty((m, k), np.float16)
     gather = partial(
@@ -124,10 +186,11 @@ def peer_methods(problem: Problem, features: Array, kernels: cupy.RawModule) -> 
     )
     yield method("simple fp32", simple, c32)
     yield method("cuBLAS fp32", partial(a32.dot, b32, out=c32), c32)
+    if cutensor:
+        yield method("cuTENSOR fp32", cutensor(a32, b32, c32), c32)
     yield method("cuBLAS fp16", partial(a.dot, b, out=c), c)
-    if contract := cutensor_contraction():
-        work = partial(contract, 1.0, a, ("m", "k"), b, ("k", "n"), 0.0, c, ("m", "n"))
-        yield method("cuTENSOR fp16", work, c)
+    if cutensor:
+        yield method("cuTENSOR fp16", cutensor(a, b, c), c)
     yield method("im2col + cuBLAS fp16", from_features, c)
 
 
@@ -151,36 +214,39 @@ def our_method(problem: Problem, features: Array, device: CudaDevice) -> Method:
     return "ours", work, fetch
 
 
-def measure(problem: Problem, device: CudaDevice, kernels: cupy.RawModule) -> dict[str, str]:
+def measure(
+    problem: Problem, device: CudaDevice, kernels: cupy.RawModule, cutensor: Contraction | None
+) -> dict[str, str]:
     """The table's row, by its headings."""
-    layer, (m, n, k) = problem.layer, problem.shape
-    row = {
-        "Layer": f"{layer.side}x{layer.side} {layer.in_channels}→{layer.out_channels}",
-        "M x N x K": f"{m:,} x {n} x {k:,}",
-    }
+    row = {"Layer": problem.title, "M x N x K": " x ".join(f"{size:,}" for size in problem.shape)}
 
-    def run(name: str, work: Work, fetch: Callable[[np.ndarray], np.ndarray]) -> None:
-        row[name] = f"{2 * m * n * k / gpu_ms(work, SECONDS) / 1e9:.0f}"
-        problem.check(f"{name} on {row['Layer']}", fetch)
+    def run(name: str, work: Work, fetch: Fetch) -> None:
+        row[name] = f"{problem.teraflops(gpu_ms(work, SECONDS)):.0f}"
+        problem.check(name, fetch)
 
     features = cupy.asarray(problem.features)
-    for method in peer_methods(problem, features, kernels):
+    for method in peer_methods(problem, features, kernels, cutensor):
         run(*method)
     run(*our_method(problem, features, device))
     return row
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cutensor", action="store_true", help="needs the package cutensor-cu13")
+    parser.add_argument(
+        "--jit", action="store_true", help="let cuTENSOR also compile a kernel for each shape"
+    )
+    options = parser.parse_args()
+    cutensor = partial(cutensor_contraction, jit=options.jit) if options.cutensor else None
     device = CudaDevice(discovery.usable_card(None))
     kernels = cupy.RawModule(code=Path(__file__).with_suffix(".cu").read_text(encoding="utf-8"))
     chosen = list(problems())
     device.load(ConvolutionKernel(problem.layer, device.card).kernel for problem in chosen)
-    rows = [measure(problem, device, kernels) for problem in chosen]
+    rows = (measure(problem, device, kernels, cutensor) for problem in chosen)
+    first = next(rows)
     title = f"TFLOP/s on {device.card.description}"
-    print_table(title, list(rows[0]), (list(row.values()) for row in rows))
-    if not cutensor_contraction():
-        print("\ncuTENSOR is not installed.")
+    print_table(title, list(first), (list(row.values()) for row in chain([first], rows)))
 
 
 if __name__ == "__main__":
