@@ -1,6 +1,7 @@
 """The structs that kernels and shaders take. Their layouts are read from the kernels' sources."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,13 @@ def struct(**fields: type) -> np.dtype:
 
 def pack(layout: np.dtype, **values: float) -> np.ndarray:
     """One struct; fields that are not named are zero."""
-    fields = np.array([tuple([values.pop(name, 0) for name in layout.names or ()])], layout)
-    assert not values, f"the struct has no {', '.join(values)}"
+    zeros, as_bytes = _blank(layout)
+    fields = zeros | values
+    assert len(fields) == len(zeros), f"the struct has no {', '.join(values.keys() - zeros.keys())}"
     # As plain bytes: CuPy would have NumPy describe every field at every launch.
-    return fields.view((np.void, layout.itemsize))
+    return np.ndarray(1, as_bytes, np.array(tuple(fields.values()), layout))
+
+
+@cache
+def _blank(layout: np.dtype) -> tuple[dict[str, float], np.dtype]:
+    return dict.fromkeys(layout.names or (), 0), np.dtype((np.void, layout.itemsize))

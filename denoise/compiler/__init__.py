@@ -1,6 +1,7 @@
 """Turns a graph into a program for one back end: what is fused, and how long each value lives."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from denoise import backends
@@ -12,6 +13,8 @@ from denoise.graph.encoding import Decode, Encode
 from denoise.graph.normalisation import ALPHA, NON_FINITE, Denormalise, Normalise
 from denoise.graph.program import Program, Step
 from denoise.graph.values import Alias, Constant
+
+Values = tuple[int, ...]  # by their numbers
 
 
 def compile_graph(graph: Graph, images: Mapping[str, Layout], backend: Backend) -> Program:
@@ -49,12 +52,8 @@ def compile_graph(graph: Graph, images: Mapping[str, Layout], backend: Backend) 
     if result_type is not None and (result := layouts[outputs[IMAGE]]):
         layouts[outputs[IMAGE]] = result._replace(dtype=result_type)
 
-    first = dict.fromkeys(range(len(layouts)), 0)
-    last: dict[int, int] = {}
-    for number, (_, reads, writes) in enumerate(numbered):
-        first |= dict.fromkeys(writes, number)
-        last |= dict.fromkeys(reads + writes, number)
-    last |= dict.fromkeys([*inputs.values(), *outputs.values()], len(numbered))
+    uses = tuple((reads, writes) for _, reads, writes in numbered)
+    frees, offsets, arena = _plan_memory(uses, (*inputs.values(), *outputs.values()), *layouts)
     steps = tuple(
         Step(
             operation,
@@ -62,16 +61,32 @@ def compile_graph(graph: Graph, images: Mapping[str, Layout], backend: Backend) 
             or backends.get("cpu").runner(operation, layouts[writes[0]]),
             reads,
             writes,
-            frees=tuple(value for value in last if last[value] == number),
+            freed,
         )
-        for number, (operation, reads, writes) in enumerate(numbered)
+        for (operation, reads, writes), freed in zip(numbered, frees, strict=True)
     )
+    return Program(steps, inputs, outputs, tuple(constants), tuple(layouts), offsets, arena)
+
+
+# Each image whose range is measured is compiled anew, while the device waits.
+@lru_cache(maxsize=64)
+def _plan_memory(
+    uses: tuple[tuple[Values, Values], ...], kept: Values, *layouts: Layout | None
+) -> tuple[list[Values], dict[int, int], int]:
+    """From what each step reads and writes: what each frees, the offsets and the arena's size."""
+    first = dict.fromkeys(range(len(layouts)), 0)
+    last: dict[int, int] = {}
+    for number, (reads, writes) in enumerate(uses):
+        first |= dict.fromkeys(writes, number)
+        last |= dict.fromkeys(reads + writes, number)
+    last |= dict.fromkeys(kept, len(uses))
+    frees = [tuple(value for value in last if last[value] == n) for n in range(len(uses))]
     offsets, arena = place(
         Lifetime([value], layout.channels * layout.dtype.itemsize, first[value], last[value])
         for value in last
         if (layout := layouts[value])
     )
-    return Program(steps, inputs, outputs, tuple(constants), tuple(layouts), offsets, arena)
+    return frees, offsets, arena
 
 
 def workspace(program: Program, height: int, width: int) -> int:

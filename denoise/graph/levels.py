@@ -1,12 +1,14 @@
 """How working units map to levels: the nominal 0 to 1 that a network was trained on."""
 
 from dataclasses import dataclass, replace
+from math import sinh
 from typing import Self
 
 import numpy as np
 
 CURVE_GAIN = 0.35
 LEAST_LEVEL, MOST_LEVEL = -1.0, 4.0  # values beyond these levels are outliers
+_CURVED_LIMITS = sinh(LEAST_LEVEL / CURVE_GAIN), sinh(MOST_LEVEL / CURVE_GAIN)  # in spans
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ class Levels:
     @property
     def valid(self) -> tuple[float, float]:
         """The least and greatest value that are not outliers."""
-        least, most = self.value_at(np.array([LEAST_LEVEL, MOST_LEVEL]))
-        return float(least), float(most)
+        least, most = _CURVED_LIMITS if self.curved else (LEAST_LEVEL, MOST_LEVEL)
+        return float(self.low + self.span * least), float(self.low + self.span * most)
 
     def narrowed(self, low: float, span: float) -> Self:
         """These levels with `low` as their new 0, and `low + span` as their new 1."""

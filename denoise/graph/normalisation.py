@@ -6,6 +6,7 @@ so the change is exact for data that float32 can hold. Samples that must not be 
 """
 
 from dataclasses import dataclass
+from functools import cache
 from math import inf
 from types import ModuleType
 from typing import Any
@@ -156,6 +157,7 @@ class Denormalise(ArrayOperation):
         return (result if mask is None else xp.where(mask, original.astype(dtype), result),)
 
 
+@cache
 def limits_of(dtype: np.dtype) -> tuple[float, float]:
     """The least and greatest float that can be cast to `dtype`."""
     if dtype.kind == "f":

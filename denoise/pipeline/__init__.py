@@ -17,7 +17,7 @@ from denoise.filters.base import chosen
 from denoise.filters.neural import CONTENTS
 from denoise.graph import UINT8, Array
 from denoise.graph.measurements import PATCH
-from denoise.pipeline.executor import Progress, execute, survey_image
+from denoise.pipeline.executor import Progress, execute, statistics_on
 from denoise.pipeline.plan import Plan, plan_without_range
 from denoise.pipeline.wrapping import periodic_axes
 from denoise.statistics import Statistics
@@ -279,7 +279,7 @@ class Pipeline:
             )
         else:
             with backend.active():
-                found = found or survey_image(backend, pixels, roles, nodata, self.needs_sample)
+                found = found or statistics_on(backend, pixels, roles, nodata, self.needs_sample)
                 plan = Plan(self.filters, found, roles, pixels.dtype, dtype, periodic)
         if not plan.groups:
             with backend.active():

@@ -18,7 +18,7 @@ from denoise.pipeline.plan import Group, Plan
 Progress = Callable[[int, int], None]
 
 
-def survey_image(
+def statistics_on(
     backend: Backend, image: Array, channels: Channels, nodata: float | None, needs_sample: bool
 ) -> statistics.Statistics:
     """An (H, W, C) array's statistics, with the back end's help if the array is on its device."""

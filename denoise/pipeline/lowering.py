@@ -35,22 +35,20 @@ def lower(
         first = Normalise(nodata=nodata, middle=middle, limit=inf, working_type=exact)
         return [first, *selections, Denormalise(target, nodata=nodata, working_type=exact)]
 
-    first, last = (
-        Normalise(units, nodata, statistics.middle),
-        Denormalise(target, after.units, nodata),
-    )
+    valid, isolated, dithers, may_dither = Normalise.valid, inf, False, False
     stretched = len(filters) == 1 and any(each.stretches for each in settings_in(operations))
     if all(step.restores for step in filters):
         if source == UINT8:
-            last = replace(last, may_dither=stretched and target == UINT8)
+            may_dither = stretched and target == UINT8
         else:
             isolated = OUTLIER_SPANS * statistics.extent if statistics.levels.curved else inf
-            first = replace(first, valid=statistics.levels.valid, isolated_beyond=isolated)
-            last = replace(last, dithers=target.kind != "f" and after.extent <= FEW_COUNTS)
+            valid = statistics.levels.valid
+            dithers = target.kind != "f" and after.extent <= FEW_COUNTS
         # Bytes that are not stretched show a network no photons, and it takes none.
         if statistics.few_values and (source != UINT8 or stretched):
             operations = [Alias(UNFILTERED, IMAGE), *operations, RestoreMeans(UNFILTERED)]
-    return [first, *operations, last]
+    first = Normalise(units, nodata, statistics.middle, valid, isolated)
+    return [first, *operations, Denormalise(target, after.units, nodata, dithers, may_dither)]
 
 
 def settings_in(graph: Graph) -> list[Settings]:

@@ -48,7 +48,8 @@ class Group:
     def measure(self) -> Measure:
         uses = settings_in(self.graph)
         how = self.statistics.measure(any(each.stretches or each.uses_floor for each in uses))
-        return replace(how, with_key=any(isinstance(each, Expose) for each in self.graph))
+        exposes = any(isinstance(each, Expose) for each in self.graph)
+        return replace(how, with_key=True) if exposes else how
 
     def program(self, backend: Backend, transparent: bool) -> Program:
         if (backend, transparent) not in self._programs:

@@ -13,7 +13,7 @@ from denoise.backends.cuda.normalisation import KERNELS, MEASURE, MEASUREMENTS
 from denoise.graph import Layout, Tile
 from denoise.graph.measurements import gather, sample_indices
 from denoise.graph.normalisation import Denormalise, Normalise, Units, limits_of
-from denoise.pipeline.executor import survey_image
+from denoise.pipeline.executor import statistics_on
 from denoise.pipeline.lowering import lower
 
 TILE = Tile(np.s_[8:29, 8:41], np.s_[10:27, 11:38], np.s_[2:19, 3:30], (21, 33))
@@ -76,7 +76,7 @@ def compare(backend, image, group, first, dtype, dithers=False, dense=False):
 
 
 def statistics_of(image, backend):
-    return survey_image(backend, image, parse_channels("RGBA", 4), None, False)[0]
+    return statistics_on(backend, image, parse_channels("RGBA", 4), None, False)[0]
 
 
 def rules_for(image, backend):

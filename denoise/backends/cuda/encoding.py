@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -95,32 +96,26 @@ class Arguments:
         # The kernels add the measured noise floors, which the host has not waited for.
         numbers = settings.numbers(sigma, Measurements())
 
-        def floor_gains(fine: Feature, coarse: Feature) -> dict[str, float]:
-            return {
-                "fine_gain": settings.uses_floor * _weight(fine, "fine_noise"),
-                "coarse_gain": settings.uses_floor * _weight(coarse, "coarse_noise"),
-            }
-
         levels, blend = settings.levels, settings.blend
         fields = encoding_fields(network, images[0], target, levels, blend, tile, sigma)
         self.features: np.ndarray | None = None
         if network.fusions[0].layers:
-            level, others = encode.features[0], encode.features[FUSED_LEVELS:]
-            biases = ("first_bias", "second_bias", "third_bias", "fourth_bias")
-            fields |= {name: each.bias(numbers) for name, each in zip(biases, others, strict=True)}
-            fields |= {"level_gain": level.gain, "level_bias": level.bias(numbers)}
-            fields |= {"sigma_gain": others[1].gain, "most_sigma": others[1].most}
-            fields |= floor_gains(others[1], others[2])
+            fields |= _fused_fields(encode, settings.uses_floor, **numbers)
         else:
             self._image_of = [names.index(each.image) for each in encode.features]
             table = [
-                pack(FEATURE, **feature_fields(f, images[n].shape[2], numbers), **floor_gains(f, f))
+                pack(
+                    FEATURE,
+                    **feature_fields(f, images[n].shape[2], numbers),
+                    **_floor_gains(f, f, settings.uses_floor),
+                )
                 for f, n in zip(encode.features, self._image_of, strict=True)
             ]
             self.features = np.concatenate(table).view(FEATURE)
         self.encoding = pack(ENCODING, **fields, stretches=settings.stretches)
         pointers = ("source", "target", "sigma_map", "measured")
-        self._addresses = [self.encoding.view(ENCODING)[name] for name in pointers]
+        by_name = np.ndarray(1, ENCODING, self.encoding)
+        self._addresses = [by_name[name] for name in pointers]
 
     def point_at(self, images: Sequence[int], target: int, sigma_map: int, measured: int) -> None:
         for field, address in zip(
@@ -129,6 +124,24 @@ class Arguments:
             field[0] = address
         if self.features is not None:
             self.features["image"] = [images[number] for number in self._image_of]
+
+
+@lru_cache(maxsize=16)
+def _fused_fields(encode: Encode, uses_floor: bool, **numbers: float) -> dict[str, float]:
+    """The features of kernels/fused_encoding.cuh, which are the same for every range."""
+    level, others = encode.features[0], encode.features[FUSED_LEVELS:]
+    biases = ("first_bias", "second_bias", "third_bias", "fourth_bias")
+    fields = {name: each.bias(numbers) for name, each in zip(biases, others, strict=True)}
+    fields |= {"level_gain": level.gain, "level_bias": level.bias(numbers)}
+    fields |= {"sigma_gain": others[1].gain, "most_sigma": others[1].most}
+    return fields | _floor_gains(others[1], others[2], uses_floor)
+
+
+def _floor_gains(fine: Feature, coarse: Feature, uses_floor: bool) -> dict[str, float]:
+    return {
+        "fine_gain": uses_floor * _weight(fine, "fine_noise"),
+        "coarse_gain": uses_floor * _weight(coarse, "coarse_noise"),
+    }
 
 
 def _weight(feature: Feature, number: str) -> float:
