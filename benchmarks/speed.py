@@ -54,7 +54,11 @@ def frame_times(quality: str, frame: np.ndarray, ceiling: float) -> Iterator[tup
     pipeline = Pipeline([filters.Neural(quality)], backend(card.path))
     yield OURS, gpu_ms(partial(pipeline, resident))
     yield "The same in uint16", gpu_ms(partial(pipeline, cupy.asarray(frame * np.uint16(257))))
+    yield "The same in float16", gpu_ms(partial(pipeline, (resident / 255).astype(np.float16)))
     yield "The same in float32", gpu_ms(partial(pipeline, cupy.asarray(frame / np.float32(255))))
+    if card.has_fp8:
+        mixed = Pipeline([filters.Neural(quality, precision="mixed")], backend(card.path))
+        yield "Bytes in mixed precision", gpu_ms(partial(mixed, resident))
     for path, capabilities in discovery.PATHS.items():
         if card.capability in capabilities and path != card.path:
             forced = Pipeline([filters.Neural(quality)], backend(path))

@@ -28,6 +28,7 @@ def denoise(
     albedo: Array | None = None,
     normal: Array | None = None,
     content: str = "auto",
+    precision: str = "fp16",
 ) -> Array:
     """Remove the noise from an image.
 
@@ -57,6 +58,7 @@ def denoise(
         normal: Its (H, W, 3) shading normals, from -1 to 1, in any fixed coordinates.
         content: "render" for a path tracer's image, or "photo". By default it is a render if a
             guide is given. A render's floats are linear light, and their alpha is denoised too.
+        precision: "mixed" multiplies the wide layers in 8 bits, on NVIDIA cards from sm_89 on.
 
     Returns:
         An array of the same kind, shape and dtype, on the same device.
@@ -68,8 +70,9 @@ def denoise(
         True
     """
     keys = strength, sigma, luma, chroma
-    plain = isinstance(quality, str) and all(isinstance(key, int | float | None) for key in keys)
-    pipeline = (_cached_pipeline if plain else _pipeline)(quality, device, *keys)
+    plain = isinstance(quality, str) and isinstance(precision, str)
+    plain = plain and all(isinstance(key, int | float | None) for key in keys)
+    pipeline = (_cached_pipeline if plain else _pipeline)(quality, device, precision, *keys)
     return pipeline(
         image,
         channel_axis,
@@ -89,12 +92,14 @@ def denoise(
 def _pipeline(
     quality: str,
     device: str,
+    precision: str,
     strength: float,
     sigma: float | Array | None,
     luma: float | None,
     chroma: float | None,
 ) -> Pipeline:
-    return Pipeline([Neural(quality, strength, sigma, luma=luma, chroma=chroma)], device=device)
+    step = Neural(quality, strength, sigma, luma=luma, chroma=chroma, precision=precision)
+    return Pipeline([step], device=device)
 
 
 _cached_pipeline = lru_cache(maxsize=16)(_pipeline)

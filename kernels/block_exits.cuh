@@ -74,12 +74,22 @@ struct DownExit {
 #pragma unroll
     for (int group = 0; group < COLUMNS / 32; ++group, output += 4 * slice_size)
 #pragma unroll
-      for (int lower = 0; lower < 2; ++lower) {
-        const float* pairs = sums + 16 * group + 2 * lower;
-        if (share.cell(lower) < cells)
-          output[8 * lower] = make_uint4(pack_halves(pairs[0], pairs[1]), pack_halves(pairs[4], pairs[5]),
-                                         pack_halves(pairs[8], pairs[9]), pack_halves(pairs[12], pairs[13]));
-      }
+      for (int lower = 0; lower < 2; ++lower)
+        if (share.cell(lower) < cells) output[8 * lower] = halves(group, lower);
+#if WRITES_FP8
+    uint2* rounded = fp8_address(layer, share.quarter, slice_size, place);
+#pragma unroll
+    for (int group = 0; group < COLUMNS / 32; ++group, rounded += 4 * slice_size)
+#pragma unroll
+      for (int lower = 0; lower < 2; ++lower)
+        if (share.cell(lower) < cells) rounded[16 * lower] = to_fp8(halves(group, lower));
+#endif
+  }
+
+  DEVICE uint4 halves(int group, int lower) const {
+    const float* pairs = sums + 16 * group + 2 * lower;
+    return make_uint4(pack_halves(pairs[0], pairs[1]), pack_halves(pairs[4], pairs[5]),
+                      pack_halves(pairs[8], pairs[9]), pack_halves(pairs[12], pairs[13]));
   }
 };
 

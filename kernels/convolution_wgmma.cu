@@ -11,6 +11,8 @@
 //   TILE_COLUMNS   output channels of a tile
 //   STAGE_SLICES   input slices of a stage
 //   STAGES         stages in the ring
+//   HELD_STAGES    a tile's stages, if all their weights stay in shared memory; otherwise 0. The grid
+//                  is then a multiple of the column tiles, so that each block keeps to one of them.
 //   STORING_STAGES how many of a tile's stages store the tile before; no more than it has
 //   WRITES_PIXELS  whether it decodes its result into the picture
 #define READS_PIXELS 0
@@ -21,68 +23,59 @@ constexpr int TILE_HEIGHT = 8, MULTIPLIERS = 2, PATCHES = TILE_WIDTH / 8 / MULTI
 constexpr int HALO = SIDE / 2, TAPS = SIDE * SIDE;
 constexpr int BOX_HEIGHT = TILE_HEIGHT + 2 * HALO, BOX_WIDTH = TILE_WIDTH + 2 * HALO;
 
-struct __align__(128) Stage {
-  uint4 cells[STAGE_SLICES][BOX_HEIGHT][BOX_WIDTH];
-  uint4 weights[TAPS][STAGE_SLICES][TILE_COLUMNS];
-};
+typedef TileOrder<TILE_HEIGHT, TILE_WIDTH> Tiles;
+
+struct __align__(128) Cells { uint4 box[STAGE_SLICES][BOX_HEIGHT][BOX_WIDTH]; };
+struct __align__(128) Weights { uint4 taps[TAPS][STAGE_SLICES][TILE_COLUMNS]; };
 
 struct Ring {
-  Stage stages[STAGES];
+  Cells cells[STAGES];
+  Weights weights[HELD_STAGES ? HELD_STAGES : STAGES];
   u64 filled[STAGES], drained[STAGES], head_start;
+
+  DEVICE Weights& weights_of(int stage, int slot) { return weights[HELD_STAGES ? stage : slot]; }
 };
 static_assert(sizeof(Ring) <= SHARED_BYTES, "the launch must provide the whole ring");
 
-struct Tile { int top, left, column_tile; };
-
-// Tiles that share their input come one after another, so that it is read from memory once.
-struct TileOrder {
-  u32 across, column_tiles, count;
-  bool backwards;
-
-  DEVICE TileOrder(const Layer& layer)
-      : across((layer.width + TILE_WIDTH - 1) / TILE_WIDTH), column_tiles(layer.column_tiles),
-        count((layer.height + TILE_HEIGHT - 1) / TILE_HEIGHT * across * column_tiles),
-        backwards(layer.backwards) {}
-
-  DEVICE Tile operator[](u32 index) const {
-    if (backwards) index = count - 1 - index;
-    const u32 place = index / column_tiles;
-    return {int(place / across * TILE_HEIGHT), int(place % across * TILE_WIDTH), int(index % column_tiles)};
-  }
-};
-
 DEVICE void fill_stages(Ring& ring, const Layer& layer, const TensorMap& input) {
-  const TileOrder tiles(layer);
+  const Tiles tiles(layer);
+  const int stages = layer.input_slices / STAGE_SLICES;
   RingPosition<STAGES> at;
   for (u32 index = blockIdx.x; index < tiles.count; index += gridDim.x) {
     const Tile tile = tiles[index];
-    for (int slice = 0; slice < layer.input_slices; slice += STAGE_SLICES, at.advance()) {
-      Stage& stage = ring.stages[at.slot];
+    const bool needs_weights = !HELD_STAGES || index == blockIdx.x;
+    for (int stage = 0; stage < stages; ++stage, at.advance()) {
       u64* filled = &ring.filled[at.slot];
       barrier_wait(&ring.drained[at.slot], at.parity ^ 1);
-      barrier_arrive_expecting(filled, sizeof(stage.cells) + sizeof(stage.weights));
+      barrier_arrive_expecting(filled, sizeof(Cells::box) + needs_weights * sizeof(Weights));
       // The map counts in 8-byte elements, two to a cell.
-      load_box(stage.cells, &input, 2 * (tile.left - HALO), tile.top - HALO, slice, filled);
-      const int first = (tile.column_tile * layer.input_slices + slice) * TAPS * TILE_COLUMNS;
-      load_bytes(stage.weights, layer.weights + first, sizeof(stage.weights), filled);
+      load_box(&ring.cells[at.slot], &input, 2 * (tile.left - HALO), tile.top - HALO, stage * STAGE_SLICES, filled);
+      const Weights* weights = (const Weights*)layer.weights + (tile.column_tile * stages + stage);
+      if (needs_weights) load_bytes(&ring.weights_of(stage, at.slot), weights, sizeof(Weights), filled);
     }
   }
 }
 
-DEVICE void start_multiplying(float (&sums)[PATCHES][TILE_COLUMNS / 2], const Stage& stage, int left,
-                              bool accumulate) {
+DEVICE void start_multiplying(float (&sums)[PATCHES][TILE_COLUMNS / 2], const Cells& cells, const Weights& weights,
+                              int left, bool accumulate) {
   constexpr int SLICE = BOX_HEIGHT * BOX_WIDTH;
-  const u64 cells = describe_operand(&stage.cells[0][0][left], SLICE, BOX_WIDTH);
-  const u64 weights = describe_operand(stage.weights[0][0], TILE_COLUMNS, 8);
+  const u64 first_cells = describe_operand(&cells.box[0][0][left], SLICE, BOX_WIDTH);
+  const u64 first_weights = describe_operand(weights.taps[0][0], TILE_COLUMNS, 8);
   wgmma_begin();
 #pragma unroll
   for (int tap = 0; tap < TAPS; ++tap)
 #pragma unroll
     for (int slice = 0; slice < STAGE_SLICES; slice += 2)
 #pragma unroll
-      for (int patch = 0; patch < PATCHES; ++patch)
-        wgmma(sums[patch], cells + (slice * SLICE + tap / SIDE * BOX_WIDTH + tap % SIDE + 8 * patch),
-              weights + (tap * STAGE_SLICES + slice) * TILE_COLUMNS, accumulate || tap || slice);
+      for (int patch = 0; patch < PATCHES; ++patch) {
+        const u64 a = first_cells + (slice * SLICE + tap / SIDE * BOX_WIDTH + tap % SIDE + 8 * patch);
+        const u64 b = first_weights + (tap * STAGE_SLICES + slice) * TILE_COLUMNS;
+#if READS_FP8
+        wgmma_fp8(sums[patch], a, b, accumulate || tap || slice);
+#else
+        wgmma(sums[patch], a, b, accumulate || tap || slice);
+#endif
+      }
   wgmma_commit();
 }
 
@@ -99,7 +92,7 @@ DEVICE void multiply_tiles(Ring& ring, const Layer& layer, const Encoding& encod
   const auto row = [&](Tile tile, int part) { return tile.top + 2 * warp + part % 2; };
   const auto column = [&](Tile tile, int part) { return tile.left + left + lane / 4 + part / 2 * 8; };
 
-  const TileOrder tiles(layer);
+  const Tiles tiles(layer);
   const int stages = layer.input_slices / STAGE_SLICES;
   RingPosition<STAGES> at;
   float sums[PATCHES][TILE_COLUMNS / 2] = {};
@@ -111,7 +104,7 @@ DEVICE void multiply_tiles(Ring& ring, const Layer& layer, const Encoding& encod
     const Tile tile = tiles[index];
     const auto start_stage = [&](int stage) {
       barrier_wait(&ring.filled[at.slot], at.parity);
-      start_multiplying(sums, ring.stages[at.slot], left, stage > 0);
+      start_multiplying(sums, ring.cells[at.slot], ring.weights_of(stage, at.slot), left, stage > 0);
     };
     // The other warpgroup keeps the tensor cores busy meanwhile.
     const auto finish_stage = [&] {

@@ -36,6 +36,14 @@ DEVICE float2 unpack_halves(u32 pair) {
   return values;
 }
 
+// Four halves as four E4M3 bytes, which saturate. Needs sm_89.
+DEVICE u32 pack_fp8(u32 low_pair, u32 high_pair) {
+  u32 bytes;
+  asm("{.reg .b16 l, h; cvt.rn.satfinite.e4m3x2.f16x2 l, %1; cvt.rn.satfinite.e4m3x2.f16x2 h, %2; mov.b32 %0, {l, h};}"
+      : "=r"(bytes) : "r"(low_pair), "r"(high_pair));
+  return bytes;
+}
+
 // Starts a 16-byte copy from global to shared memory, or writes zeros if `valid` is false.
 DEVICE void copy_async(uint4* shared, const uint4* global, bool valid) {
 #if !TURING
@@ -89,6 +97,14 @@ DEVICE void mma_16x8x16(float (&sums)[4], const u32 (&a)[4], u32 b_first, u32 b_
   mma_16x8x8(sums, a[0], a[1], b_first);
   mma_16x8x8(sums, a[2], a[3], b_second);
 #endif
+}
+
+// The same bytes as E4M3: sums (16x8, fp32) += a (16x32) * b (32x8). Needs sm_89.
+DEVICE void mma_fp8_16x8x32(float (&sums)[4], const u32 (&a)[4], u32 b_first, u32 b_second) {
+  asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_first), "r"(b_second));
 }
 
 // Both are one instruction, good to 22 bits, and take denormals for zero.

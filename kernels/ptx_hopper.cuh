@@ -121,7 +121,14 @@ DEFINE_WGMMA(56, 28, "%28", "%29", "%30")
 DEFINE_WGMMA(64, 32, "%32", "%33", "%34")
 DEFINE_WGMMA(128, 64, "%64", "%65", "%66")
 
-// The same with `a` in registers, laid out as for mma_16x8x16 in each of the four warps.
+// The same bytes as E4M3: sums (64x128, fp32) = a (64x32) * b (32x128).
+DEVICE void wgmma_fp8(float (&sums)[64], u64 a, u64 b, bool accumulate) {
+  asm volatile("{.reg .pred keep; setp.ne.b32 keep, %66, 0;"
+               " wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {" NAMES_64 "}, %64, %65, keep, 1, 1;}"
+               : SUMS_64(0) : "l"(a), "l"(b), "r"((u32)accumulate));
+}
+
+// In halves, with `a` in registers, laid out as for mma_16x8x16 in each of the four warps.
 #define DEFINE_WGMMA_FROM_REGISTERS(N, COUNT, A, B, ACCUMULATE)                     \
   DEVICE void wgmma(float (&sums)[COUNT], uint4 a, u64 b, bool accumulate) {        \
     asm volatile("{.reg .pred keep; setp.ne.b32 keep, " ACCUMULATE ", 0;"           \

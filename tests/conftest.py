@@ -27,6 +27,7 @@ EMULATED = {
     "emulated-mma": (80, "mma"),
     "emulated-sm75": (75, "mma-sm75"),
 }
+EMULATED_FOR_FP8 = {"emulated-sm89": (89, "mma")}
 REAL = [pytest.param(f"gpu-{path}", marks=pytest.mark.gpu) for path in discovery.PATHS]
 VULKAN = ["software-vulkan", pytest.param("gpu-vulkan", marks=pytest.mark.gpu)]
 # The tests that run on Vulkan, by how their ids start. The rest use CUDA's own interfaces.
@@ -109,10 +110,10 @@ def open_backend(name):
         return backends.get("cpu")
     if name.endswith("-vulkan"):
         return backends.get(vulkan_name(name))
-    if name in EMULATED:
+    if name in (emulated := EMULATED | EMULATED_FOR_FP8):
         if not shutil.which("g++"):
             pytest.skip("the kernel emulator needs g++")
-        return CudaBackend(emulator.EmulatedDevice(emulator.card(*EMULATED[name])))
+        return CudaBackend(emulator.EmulatedDevice(emulator.card(*emulated[name])))
     try:
         card = discovery.usable_card(None)
     except DeviceError as error:
@@ -133,6 +134,15 @@ def backend(request):
 def real_backend(request):
     """Every back end that users run."""
     return open_backend(request.param)
+
+
+@pytest.fixture(params=["emulated-wgmma", *EMULATED_FOR_FP8, *REAL[:2]])
+def fp8_backend(request):
+    """Every back end that has mixed precision."""
+    backend = open_backend(request.param)
+    if not backend.networks.has_fp8:
+        pytest.skip("the card has no FP8")
+    return backend
 
 
 @pytest.fixture(params=VULKAN)

@@ -63,6 +63,7 @@ class Loop:
     ) -> None:
         self.net, self.examples, self.recipe, self.device = net, examples, recipe, device
         self.optimiser = Optimiser(net, recipe, device, working_type(recipe, device))
+        net.fp8_share = recipe.fp8_share
         if recipe.clip:
             clip_samples(net, recipe.clip)
         self.recent_loss = torch.zeros((), device=device)

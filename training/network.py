@@ -9,9 +9,9 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from denoise.models import weights
-from denoise.models.description import FORMAT_1_INPUTS, Description, Layer, unet
+from denoise.models.description import FORMAT_1_INPUTS, WIDE, Description, Layer, unet
 from training.encoding import decode, encode, encode_inputs, noise_floor
-from training.rounding import quantise
+from training.rounding import quantise, with_fp8_samples
 
 __all__ = ["Block", "Network", "UNet", "encode", "export", "load", "restore", "training_command"]
 
@@ -27,7 +27,6 @@ SAMPLES = 12  # RGB of a 2x2 cell; the feature after them is 1 on every real cel
 VALUE_GAIN = 4
 SIGMA_GAIN = 8
 ALIGNMENT = 8  # pixels to one position of the bottom level
-WIDE = 128  # a layer with at least this many inputs and outputs is stored in 8 bits
 
 
 class Network(nn.Module):
@@ -37,6 +36,9 @@ class Network(nn.Module):
         super().__init__()
         self.description = description
         self.gradient_hooks: dict[str, Callable[[Tensor], Tensor]] = {}  # by the layers' names
+        self.fp8_share = (
+            0.0  # of a batch in training, whose features are rounded as in mixed precision
+        )
         for layer in description.layers:
             *folders, name = layer.name.split(".")
             parent: nn.Module = self
@@ -67,7 +69,9 @@ class Network(nn.Module):
         x = features
         results: dict[str, Tensor] = {}
         added = {layer.add for layer in self.description.layers}
+        rounded = self.description.fp8_layers if self.fp8_share and torch.is_grad_enabled() else ()
         for layer in self.description.layers:
+            x = with_fp8_samples(x, self.fp8_share) if layer.name in rounded else x
             if spare := -layer.channels % 8:
                 # cuDNN's tensor-core kernels want a multiple of 8 output channels.
                 padded = F.pad(self.weight_of(layer), (0, 0, 0, 0, 0, 0, 0, spare))

@@ -40,6 +40,7 @@ class Recipe:
     # Of the hidden layers' weights. Shorter ones draw less power, and power limits a card's clock.
     mantissa_bits: int = 10
     wide_bits: int = _added(8)  # 16 leaves the wide layers unrounded, and doubles the file
+    fp8_share: float = _added(0.0)  # of each batch has its features rounded as in mixed precision
     warmup_steps: int = 150
     decay_share: float = 0.8  # the rate falls linearly to zero over this last part of the run
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from denoise.graph.fp8 import FP8_MOST
+
 _FLOAT_MANTISSA_BITS = 23
 _LEAST_HALF = 2.0**-24
 
@@ -23,3 +25,11 @@ def quantise(weights: Tensor, scaled_axes: tuple[int, ...]) -> tuple[Tensor, Ten
     mantissa = (1 << _FLOAT_MANTISSA_BITS) - 1
     scales = ((least.view(torch.int32) + mantissa) & ~mantissa).view(torch.float32)
     return (weights / scales).round(), scales
+
+
+def with_fp8_samples(features: Tensor, share: float) -> Tensor:
+    """Rounds this share of a batch to E4M3. The gradient passes straight through."""
+    result = features.clone()
+    part = result.detach()[: round(share * len(features))]
+    part.copy_(part.clamp(-FP8_MOST, FP8_MOST).to(torch.float8_e4m3fn))
+    return result

@@ -1,5 +1,6 @@
 """What every back end offers: it runs programs on tiles, and knows no filter and no model."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from denoise import backends
-from denoise.errors import DeviceError
+from denoise.errors import DenoiseWarning, DeviceError
 from denoise.graph import Array, ArrayOperation, Graph, Layout, Operation
 from denoise.graph.measurements import Measure, Measurements, gather
 from denoise.graph.program import Fusion, Network, Program, Step
@@ -90,6 +91,7 @@ class ArrayRunner(Runner):
 
 class NetworkRunner(Runner):
     on_tensor_cores = False
+    has_fp8 = False  # if so, it must fuse a `RoundToFp8` with whatever comes before it
 
     def fuse(self, fusion: Fusion) -> Any:
         """A kernel, with a `name`, that runs these operations at once; or None if it has none.
@@ -105,6 +107,7 @@ class Backend:
     memory_budget: int  # bytes for one tile
     whole_budget = 0  # an image that needs no more than this is not cut, even if over the budget
     is_checked = False  # whether it is known to compute what the CPU does
+    _has_denied_fp8 = False  # it says so only once
     runners: dict[type[Operation], Runner]
     xp: ModuleType = np  # the array library that holds this device's tiles
     arrays = ArrayRunner(np)
@@ -143,6 +146,10 @@ class Backend:
         return run_graph(self, graph, image, dtype)
 
     def run_program(self, program: Program, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if not self._has_denied_fp8 and program.denied_fp8:
+            self._has_denied_fp8 = True
+            message = "mixed precision is not used: it needs CUDA, on a card from sm_89 on"
+            warnings.warn(message, DenoiseWarning, stacklevel=2)
         values, steps = program.start(inputs), list(program.steps)
         if type(self).run is not Backend.run:
             from denoise.released.backends import through_run

@@ -36,6 +36,8 @@ def history(
                 del settings["quality"]
             if step.content == "auto":
                 del settings["content"]
+            if step.precision == "fp16":
+                del settings["precision"]
         elif isinstance(kernel := settings.get("kernel"), str | Path):
             lines += _about_file("kernel", Path(kernel).name, Path(kernel))
         keys = ",".join(

@@ -8,8 +8,8 @@ from denoise import filters
 from denoise.errors import InputError
 
 # Other keys take numbers, or paths, whose case matters.
-_NAMED_KEYS = ("quality", "mode", "content", "direction")
-_NEURAL_KEYS = ("quality", "weights", "luma", "chroma")
+_NAMED_KEYS = ("quality", "mode", "content", "direction", "precision")
+_NEURAL_KEYS = ("quality", "weights", "luma", "chroma", "precision")
 
 
 def named(value: str) -> str:

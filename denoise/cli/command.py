@@ -137,6 +137,14 @@ def command(
             help="A step of the pipeline; repeat it for more. [default: neural]",
         ),
     ] = None,
+    precision: Annotated[
+        str | None,
+        Option(
+            metavar="fp16|mixed",
+            parser=named,
+            help="mixed is faster on NVIDIA cards from sm_89 on. [default: fp16]",
+        ),
+    ] = None,
     weights: Annotated[
         Path | None, Option(metavar="FILE", help="A network that you trained, as safetensors.")
     ] = None,
@@ -221,6 +229,7 @@ def command(
         "luma": luma,
         "chroma": chroma,
         "sigma": sigma,
+        "precision": precision,
     }
     chain = make_chain(steps or ["neural"], settings | {"weights": weights and weights.absolute()})
     options = actions.file_options(

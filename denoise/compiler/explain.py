@@ -36,4 +36,5 @@ def _launches(program: Program, step: Step, height: int, width: int) -> Iterator
             rows, columns = network.grid(layer.stride, height, width)
             gemm = rows * columns, layer.out_channels, layer.in_channels * layer.side**2
             name = layer.name.removeprefix("layer ")
-            yield Launch(name, gemm, kernel.name, step.runner.on_tensor_cores)
+            used = f"{kernel.name} (FP8)" if layer.fp8 else kernel.name
+            yield Launch(name, gemm, used, step.runner.on_tensor_cores)

@@ -1,6 +1,7 @@
 """Fuses a network's operations into kernels, and plans the memory of its feature tensors."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
 
@@ -8,6 +9,7 @@ from denoise.backends.base import Backend
 from denoise.compiler.arena import Lifetime, place
 from denoise.graph import Operation, alignment_of, round_up
 from denoise.graph.encoding import CELL, Decode, Encode
+from denoise.graph.fp8 import RoundToFp8
 from denoise.graph.network import WIDTH_STEP, Convolution, Resampling
 from denoise.graph.program import Fusion, Network
 
@@ -18,6 +20,9 @@ HALF_BYTES = 2
 @lru_cache(maxsize=32)
 def compile_network(operations: tuple[Operation, ...], backend: Backend) -> Network:
     """`operations` run from an `Encode` to its `Decode`."""
+    has_fp8 = backend.networks.has_fp8
+    denied = not has_fp8 and any(isinstance(each, Convolution) and each.fp8 for each in operations)
+    operations = tuple(_in_precision(operations, has_fp8))
     last_readers = {name: index for index, each in enumerate(operations) for name in each.inputs}
     fusions, kernels = zip(*_fuse(operations, last_readers, backend), strict=True)
     kernel_of = [number for number, fusion in enumerate(fusions) for _ in fusion.operations]
@@ -26,7 +31,19 @@ def compile_network(operations: tuple[Operation, ...], backend: Backend) -> Netw
     offsets, arena = place(_lifetimes(fusions, ends, square))
     frees = tuple(tuple(name for name in ends if ends[name] == n) for n in range(len(fusions)))
     encode, decode = cast(Encode, operations[0]), cast(Decode, operations[-1])
-    return Network(encode, decode, fusions, kernels, frees, offsets, arena, square)
+    return Network(encode, decode, fusions, kernels, frees, offsets, arena, square, denied)
+
+
+def _in_precision(operations: tuple[Operation, ...], has_fp8: bool) -> Iterator[Operation]:
+    """A layer in 8 bits reads a rounded copy of its source, so residuals keep their 16."""
+    for each in operations:
+        if not (isinstance(each, Convolution) and each.fp8):
+            yield each
+        elif has_fp8:
+            yield (rounding := RoundToFp8(each.source, each.in_channels, each.stride))
+            yield replace(each, source=rounding.outputs[0])
+        else:
+            yield replace(each, fp8=False)
 
 
 def _fuse(
@@ -55,7 +72,7 @@ def _lifetimes(
         for operation in fusion.operations:
             if (name := operation.outputs[0]) not in fusion.stored:
                 continue
-            overwritten = _overwritable(fusion)
+            overwritten = _overwritable(fusion) if operation is fusion.operations[0] else None
             holder = next((each for each in lifetimes if each.tensors[-1] == overwritten), None)
             if holder and holder.last == number:
                 holder.tensors.append(name)
@@ -68,13 +85,15 @@ def _lifetimes(
 def _overwritable(fusion: Fusion) -> str | None:
     """A lone layer may write over its residual, as each thread reads the cell that it writes."""
     layer = fusion.operations[0]
-    if len(fusion.operations) > 1 or not isinstance(layer, Convolution):
+    if len(fusion.layers) > 1 or fusion.decode or not isinstance(layer, Convolution):
         return None
     in_place = layer.resampling == Resampling.SAME and layer.residual != layer.source
     return layer.residual if in_place else None
 
 
 def _bytes(operation: Operation, square: int) -> int:
+    if isinstance(operation, RoundToFp8):
+        return operation.channels * (square // operation.stride) ** 2
     if isinstance(operation, Convolution):
         channels, stride = round_up(operation.out_channels, WIDTH_STEP), operation.stride
     else:

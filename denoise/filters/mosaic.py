@@ -60,14 +60,14 @@ class MosaicNetwork(Filter):
         if not (self.demosaic or any(step.strengths)):
             return []
         # A strength under 1 must not blend the result with the rough interpolation.
-        smoothing = [max(each, 1) for each in step.strengths]
+        luma, chroma = (max(each, 1) for each in step.strengths)
         kept = [max(1 - each, 0) for each in step.strengths]
         picture = replace(scene, channels=3, levels=_AS_THEY_ARE)
         model = mosaic_model(step)
         assert model
 
         def network(model: models.Model) -> Graph:
-            operations = apply_model(model, picture, None, *smoothing)
+            operations = apply_model(model, picture, None, luma, chroma, step.precision)
             return [each for each in operations if not isinstance(each, Guide)]  # it is made here
 
         second = [] if step.quality == "fast" else [Alias(IMAGE, _ROUGH), *network(mirrored(model))]

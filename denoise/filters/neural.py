@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 QUALITIES = ("fast", "balanced", "best")
 CONTENTS = ("auto", "photo", "render")
+PRECISIONS = ("fp16", "mixed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +33,16 @@ class Neural(Filter):
     luma: float | None = None
     chroma: float | None = None
     content: str = "auto"
+    precision: str = "fp16"
 
     restores = True
 
     def __post_init__(self) -> None:
-        for name, choices in ("quality", QUALITIES), ("content", CONTENTS):
+        for name, choices in (
+            ("quality", QUALITIES),
+            ("content", CONTENTS),
+            ("precision", PRECISIONS),
+        ):
             object.__setattr__(self, name, chosen(name, getattr(self, name), choices))
         check_number("strength", self.strength, 0, 2)
         for name in ("luma", "chroma"):
@@ -79,4 +85,4 @@ class Neural(Filter):
 
             return RenderNetwork(self).lower(scene)
         model = models.load(Path(self.weights)) if self.weights else models.shipped(self.quality)
-        return apply_model(model, scene, self.sigma, *self.strengths)
+        return apply_model(model, scene, self.sigma, *self.strengths, self.precision)

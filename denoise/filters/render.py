@@ -71,6 +71,6 @@ class RenderNetwork(Filter):
             Expose(self.gamma, converts),
             Constant(SIGMA, None),
             Constant(SETTINGS, settings),
-            *model.operations,
+            *model.operations_in(self.step.precision),
             UndoExposure(blend, self.gamma, converts, dtype),
         ]

@@ -33,6 +33,7 @@ class Convolution(Operation):
     resampling: Resampling = Resampling.SAME
     source: str = FEATURES
     stride: int = CELL  # how many pixels one position of the source spans
+    fp8: bool = False  # whether to multiply in 8 bits, where the back end can
 
     @property
     def inputs(self) -> tuple[str, ...]:

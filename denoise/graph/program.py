@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from denoise.graph import IMAGE, Layout, Operation, Tile, round_up
 from denoise.graph.encoding import Decode, Encode
+from denoise.graph.fp8 import RoundToFp8
 from denoise.graph.network import Convolution
 
 
@@ -29,6 +30,14 @@ class Fusion:
     def decode(self) -> Decode | None:
         return self.operations[-1] if isinstance(self.operations[-1], Decode) else None
 
+    @property
+    def rounding(self) -> RoundToFp8 | None:
+        return self.operations[-1] if isinstance(self.operations[-1], RoundToFp8) else None
+
+    @property
+    def stored_halves(self) -> tuple[str, ...]:
+        return self.stored[:-1] if self.rounding else self.stored
+
 
 @dataclass(frozen=True, eq=False)
 class Network(Operation):
@@ -46,6 +55,7 @@ class Network(Operation):
     offsets: dict[str, int]
     arena: int
     square: int  # the side of that square, in pixels
+    denied_fp8: bool = False  # it was asked for, and the back end has none
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -95,6 +105,10 @@ class Program:
         for name, number in self.inputs.items():
             values[number] = inputs.get(name)
         return values
+
+    @cached_property
+    def denied_fp8(self) -> bool:
+        return any(isinstance(s.operation, Network) and s.operation.denied_fp8 for s in self.steps)
 
     @cached_property
     def _depends_on_tile(self) -> bool:

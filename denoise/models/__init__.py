@@ -1,7 +1,8 @@
 """Models: a description and weights, read from a file and lowered to operations."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,16 @@ class Model:
             *self.layers,
             lowering.decode(description),
         )
+
+    def operations_in(self, precision: str) -> tuple[Operation, ...]:
+        return self._mixed_operations if precision == "mixed" else self.operations
+
+    @cached_property
+    def _mixed_operations(self) -> tuple[Operation, ...]:
+        encode, *_, decode = self.operations
+        chosen = self.description.fp8_layers
+        pairs = zip(self.layers, self.description.layers, strict=True)
+        return encode, *(replace(each, fp8=layer.name in chosen) for each, layer in pairs), decode
 
     @property
     def macs_per_pixel(self) -> float:

@@ -22,7 +22,12 @@ NOISY, LUMA_RESULT, NETWORK_INPUT = "noisy", "result for luma", "the network's i
 
 
 def apply_model(
-    model: Model, found: ImageStatistics, sigma: float | Array | None, luma: float, chroma: float
+    model: Model,
+    found: ImageStatistics,
+    sigma: float | Array | None,
+    luma: float,
+    chroma: float,
+    precision: str = "fp16",
 ) -> Graph:
     """`luma` and `chroma` are strengths from 0 to 2. A gray image has only the first."""
     description, levels = model.description, found.levels
@@ -51,7 +56,7 @@ def apply_model(
 
     def network(blend: float, strength: float) -> list[Operation]:
         used = replace(settings, blend=blend, smoothing=max(strength - 1.0, 0.0))
-        operations = [Constant(SETTINGS, used), *model.merges, *model.operations]
+        operations = [Constant(SETTINGS, used), *model.merges, *model.operations_in(precision)]
         if levels.curved and residual and description.scaling == "noise":
             protection = ProtectHighlights(NETWORK_INPUT, levels)
             return [Alias(NETWORK_INPUT, IMAGE), *operations, protection]

@@ -13,6 +13,8 @@ from denoise.graph import IMAGE
 from denoise.graph.encoding import CORNERS, NUMBERS, SIGMA
 from denoise.graph.levels import LEAST_LEVEL, MOST_LEVEL
 
+WIDE = 128  # a layer with at least this many inputs and outputs is stored in 8 bits
+
 
 @dataclass(frozen=True)
 class Input:
@@ -137,6 +139,20 @@ class Description:
         """Each layer's weights' shape, by its name."""
         inputs = [self.feature_count, *(layer.channels for layer in self.layers)]
         return {layer.name: layer.shape(n) for layer, n in zip(self.layers, inputs, strict=False)}
+
+    @property
+    def fp8_layers(self) -> set[str]:
+        """The names of those that mixed precision multiplies in 8 bits.
+
+        At a cell's own resolution, rounding would reach the picture almost unfiltered, and a 1x1
+        layer waits on memory whatever its arithmetic.
+        """
+        shapes = self.shapes
+        return {
+            layer.name
+            for layer, depth in zip(self.layers, self.depths, strict=True)
+            if layer.kind == "3x3" and depth and not any(n % WIDE for n in shapes[layer.name][:2])
+        }
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -20,6 +20,24 @@ inline u32 pack_halves(float low, float high) {
 inline float half_value(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline float2 unpack_halves(u32 pair) { return {half_value(pair), half_value(pair >> 16)}; }
 
+inline float fp8_value(u8 bits) {
+  const int exponent = bits >> 3 & 15, mantissa = bits & 7;
+  if ((bits & 127) == 127) return __builtin_nanf("");
+  return (bits >> 7 ? -1 : 1) * (exponent ? (8 + mantissa) << (exponent - 1) : mantissa) / 512.0f;
+}
+
+inline u32 pack_fp8(u32 low_pair, u32 high_pair) {
+  u32 bytes = 0;
+  for (int i = 0; i < 4; ++i) {
+    const unsigned short half = (i < 2 ? low_pair : high_pair) >> i % 2 * 16;
+    const float size = std::fmin(half_value(half & 0x7FFF), 448.0f);
+    const int exponent = std::ilogb(std::fmax(size, 1 / 64.0f));
+    const int code = (exponent + 6) * 8 + (int)std::rint(std::ldexp(size, 3 - exponent));
+    bytes |= (half >> 15 << 7 | code) << 8 * i;
+  }
+  return bytes;
+}
+
 // The copy lands only at the wait, and spoils its target until then.
 inline void copy_async(uint4* shared, const uint4* global, bool valid) {
   emulator::require(((u64)shared | (u64)global) % 16 == 0, "a misaligned copy");
@@ -66,6 +84,18 @@ inline void mma_16x8x8(float (&sums)[4], u32 a_top, u32 a_bottom, u32 b) {
 inline void mma_16x8x16(float (&sums)[4], const u32 (&a)[4], u32 b_first, u32 b_second) {
   mma_16x8x8(sums, a[0], a[1], b_first);
   mma_16x8x8(sums, a[2], a[3], b_second);
+}
+
+inline void mma_fp8_16x8x32(float (&sums)[4], const u32 (&a)[4], u32 b_first, u32 b_second) {
+  struct Operands { u32 a[2], b; };
+  const int row = emulator::lane() / 4, column = emulator::lane() % 4 * 2;
+  for (const Operands own : {Operands{{a[0], a[1]}, b_first}, Operands{{a[2], a[3]}, b_second}}) {
+    const Operands* lanes = emulator::exchange(own);
+    for (int i = 0; i < 4; ++i)
+      for (int k = 0; k < 16; ++k)
+        sums[i] += fp8_value(lanes[4 * row + k / 4].a[i / 2] >> k % 4 * 8) *
+                   fp8_value(lanes[4 * (column + i % 2) + k / 4].b >> k % 4 * 8);
+  }
 }
 
 inline float fast_reciprocal(float value) { return 1 / value; }

@@ -44,30 +44,35 @@ inline u64 describe_operand(const uint4* first, u32 step_along_k, u32 step_per_8
   return shared_address(first) >> 4 | step_along_k << 16 | (u64)step_per_8_rows << 32;
 }
 
-inline void read_operand_row(float (&values)[16], u64 descriptor, int row) {
+// A row is 32 bytes: 16 halves, or 32 of E4M3.
+template <int K> void read_operand_row(float (&values)[K], u64 descriptor, int row) {
   const u32 first = (descriptor & 0x3FFF) + row / 8 * (descriptor >> 32 & 0x3FFF) + row % 8;
-  for (int k = 0; k < 16; ++k)
-    values[k] = half_value(((MatrixRow*)emulator::shared)[first + k / 8 * (descriptor >> 16 & 0x3FFF)].halves[k % 8]);
+  for (int k = 0; k < K; ++k) {
+    const MatrixRow& part = ((MatrixRow*)emulator::shared)[first + 2 * k / K * (descriptor >> 16 & 0x3FFF)];
+    values[k] = K == 16 ? half_value(part.halves[k % 8]) : fp8_value(((const u8*)&part)[k % 16]);
+  }
 }
 
-template <int COUNT> void multiply_rows(float (&sums)[COUNT], const float (&rows)[2][16], u64 b, bool accumulate) {
+template <int COUNT, int K> void multiply_rows(float (&sums)[COUNT], const float (&rows)[2][K], u64 b, bool accumulate) {
   for (int n = 0; n < COUNT / 2; ++n) {
-    float column[16];
+    float column[K];
     read_operand_row(column, b, n / 2 * 8 + emulator::lane() % 4 * 2 + n % 2);
     for (int half = 0; half < 2; ++half) {
       float product = 0, &sum = sums[n / 2 * 4 + 2 * half + n % 2];
-      for (int k = 0; k < 16; ++k) product += rows[half][k] * column[k];
+      for (int k = 0; k < K; ++k) product += rows[half][k] * column[k];
       sum = accumulate ? sum + product : product;
     }
   }
 }
 
-template <int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], u64 a, u64 b, bool accumulate) {
-  float rows[2][16];
+template <int K = 16, int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], u64 a, u64 b, bool accumulate) {
+  float rows[2][K];
   for (int half = 0; half < 2; ++half)
     read_operand_row(rows[half], a, threadIdx.x / 32 % 4 * 16 + 8 * half + emulator::lane() / 4);
   multiply_rows(sums, rows, b, accumulate);
 }
+
+inline void wgmma_fp8(float (&sums)[64], u64 a, u64 b, bool accumulate) { wgmma<32>(sums, a, b, accumulate); }
 
 template <int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], uint4 a, u64 b, bool accumulate) {
   const MatrixRow* lanes = emulator::exchange(__builtin_bit_cast(MatrixRow, a)) + emulator::lane() / 4 * 4;

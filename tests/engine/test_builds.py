@@ -27,6 +27,7 @@ def kernels(card):
     backend, found = CudaBackend(emulator.EmulatedDevice(card)), []
     for model in MODELS:
         found += compile_network(model.operations, backend).kernels
+        found += compile_network(model.operations_in("mixed"), backend).kernels
         found += [ConvolutionKernel(layer, card) for layer in model.layers]
         found.append(ConvolutionKernel(model.layers[0], card, encodes=True))
         found.append(ConvolutionKernel(model.layers[-1], card, decodes=True))
@@ -37,13 +38,15 @@ def kernels(card):
 def test_convolutions_use_tensor_cores_and_do_not_spill(architecture):
     codes = check_builds(kernels, architecture)
     for kernel, code in codes.items():
+        if kernel["READS_FP8"] and architecture != "sm_100":  # which has FP8 in other instructions
+            assert re.search(r"\bQG?MMA\.", code)
         if kernel.name.endswith("wgmma"):
             # A wait for each product would mean that the compiler had serialised them.
-            assert code.count("HGMMA") >= 4 * code.count("WARPGROUP.DEPBAR") > 0
+            assert code.count("GMMA.") >= 4 * code.count("WARPGROUP.DEPBAR") > 0
         elif architecture == "sm_75":
             assert re.search(r"HMMA\.1688", code)
             assert "LDGSTS" not in code
-        else:
+        elif not kernel["READS_FP8"]:
             assert re.search(r"HMMA\.16816", code)
     assert (architecture == "sm_90a") == any("HGMMA" in code for code in codes.values())
 

@@ -10,6 +10,7 @@ from denoise.backends.cpu.layer_kernel import LayerKernel
 from denoise.backends.cuda.convolution import ConvolutionKernel
 from denoise.backends.cuda.network_kernel import NO_ENCODING, Addresses
 from denoise.backends.cuda.residual_block import ResidualBlockKernel
+from denoise.backends.cuda.residual_block_mma import MmaBlockKernel
 from denoise.graph.network import Convolution, Resampling
 
 SAME, SPACE_TO_DEPTH, DEPTH_TO_SPACE = Resampling
@@ -139,9 +140,18 @@ def test_layer_with_more_tiles_than_a_card_has_multiprocessors(real_backend, kin
 
 
 @pytest.mark.parametrize(
-    "backend", ["emulated-wgmma", pytest.param("gpu-wgmma", marks=pytest.mark.gpu)], indirect=True
+    ("backend", "fuse", "channels"),
+    [
+        pytest.param(f"{kind}-{path}", fuse, channels, marks=marks)
+        for kind, marks in (("emulated", ()), ("gpu", pytest.mark.gpu))
+        for path, fuse, channels in [
+            ("wgmma", ResidualBlockKernel, 32),
+            ("wgmma", ResidualBlockKernel, 64),
+            ("mma", MmaBlockKernel, 32),
+        ]
+    ],
+    indirect=["backend"],
 )
-@pytest.mark.parametrize("channels", [32, 64])
 @pytest.mark.parametrize(
     ("size", "resampling"),
     [
@@ -154,7 +164,7 @@ def test_layer_with_more_tiles_than_a_card_has_multiprocessors(real_backend, kin
     ],
     ids=str,
 )
-def test_fused_block_equals_its_two_layers(backend, channels, size, resampling):
+def test_fused_block_equals_its_two_layers(backend, fuse, channels, size, resampling):
     rng = np.random.default_rng([channels, *size])
     weights = [reference.random_weights(rng, channels, channels, 3, 3) for _ in range(2)]
     first = Convolution("first", weights[0], relu=True)
@@ -167,9 +177,7 @@ def test_fused_block_equals_its_two_layers(backend, channels, size, resampling):
 
     device = backend.device
     with backend.active():
-        fused = run_on_card(
-            device, ResidualBlockKernel(first, second), features, None, expected.shape
-        )
+        fused = run_on_card(device, fuse(first, second), features, None, expected.shape)
         inner = run_on_card(
             device, ConvolutionKernel(first, device.card), features, None, features.shape
         )

@@ -32,6 +32,7 @@ _INPUTS = (
     ((12,), (9, 10), (10, 11), (11, *range(9))),
 )
 _CONVERGED = 0.14  # the most that a converged view's last two renders differ, in keys
+_POOLED_SHARE = 0.2
 _PHOTO_SHARE = 0.12  # of the examples are photos with made-up noise, whose targets have none
 
 
@@ -84,18 +85,27 @@ def _draw_views(rng: RandomSource, traced: Tensor) -> Pair:
     weights = table[rng.integer(0, len(table) - 1).flatten()]
     chosen = traced[rng.integer(0, len(traced) - 1).flatten()].float()
     own, rest, everything = (weights @ chosen.flatten(2)).unflatten(2, chosen.shape[2:]).unbind(1)
+    is_pooled = rng.bernoulli(_POOLED_SHARE)
+    own, rest, everything = (torch.where(is_pooled, _pooled(x), x) for x in (own, rest, everything))
     # Some renderers give their guides more samples than the colour.
     guides = rng.either(0.1, everything[:, 3:], own[:, 3:])
     own = torch.cat([_nearer(rng, own[:, :3], rest[:, :3], chosen), own[:, 3:]], 1)
     # Smooth ambient light stands for the part of a render that converges at once.
     ambient = everything[:, 3:6] * _shading(rng) * _key(rest[:, :3]) * rng.log_uniform(0.5, 30)
-    ambient = ambient * rng.bernoulli(0.07)
+    ambient = ambient * rng.bernoulli(0.12)
     noisy, clean = own[:, :3] + ambient, rest[:, :3] + ambient
     # An albedo has only the noise of edges and of depth of field, as an alpha has.
     is_albedo = rng.bernoulli(0.025)
     noisy, clean = (torch.where(is_albedo, x[:, 3:6], y) for x, y in ((own, noisy), (rest, clean)))
     albedo = torch.where(is_albedo, -1, guides[:, :3])
     return Pair(noisy, clean, albedo, guides[:, 3:] * ~is_albedo)
+
+
+def _pooled(view: Tensor) -> Tensor:
+    """At half the size, which has four times the samples a pixel, and mirrored to fill the view."""
+    half = F.avg_pool2d(view, 2)
+    wide = torch.cat([half, half.flip(3)], 3)
+    return torch.cat([wide, wide.flip(2)], 2)
 
 
 def _nearer(rng: RandomSource, noisy: Tensor, clean: Tensor, views: Tensor) -> Tensor:
@@ -106,7 +116,7 @@ def _nearer(rng: RandomSource, noisy: Tensor, clean: Tensor, views: Tensor) -> T
     spread = (views[:, -1, :3] - views[:, -2, :3]).abs().mean((1, 2, 3), keepdim=True)
     has_converged = spread < _CONVERGED * _key(clean)
     share = rng.log_uniform(0.01, 0.5) * rng.bernoulli(0.88)
-    return torch.where(has_converged & rng.bernoulli(0.5), clean.lerp(noisy, share), noisy)
+    return torch.where(has_converged & rng.bernoulli(0.2), clean.lerp(noisy, share), noisy)
 
 
 def _key(light: Tensor) -> Tensor:

@@ -135,15 +135,24 @@ def sharpened(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     scene = scenes.through_lens(rng, dataset, recipe, widest_zoom=2.5, flat=0.12)
     amount, radius = rng.uniform(0.4, 3), rng.uniform(0.7, 1.8)
     scene = sharpen(scene, amount * rng.uniform(0.2, 0.7), radius).clamp(0, 1)
-    grain = sharpen(blur(rng.normal(), rng.uniform(0.4, 1)), amount, radius)
+    scene = rng.either(
+        0.4, 0.06 + 0.9 * scene ** rng.uniform(1.5, 3), scene
+    )  # dusk, and deep shade
+    grain = sharpen(blur(rng.normal(), rng.uniform(0.4, 0.9)), amount, radius)
+    # Line buffers make a camera treat rows and columns differently.
+    grain = grain + (grain.roll(1, 2) + grain.roll(-1, 2)) * rng.uniform(-0.1, 0.15)
+    grain = rng.either(0.5, grain.mT, grain)
     grain = grain * (rng.normal() * rng.uniform(-0.3, 0.3).clamp(min=0)).exp()
+    # Many cameras limit what their sharpening may add, which cuts the grain's tails off.
+    grain = rng.either(0.5, (grain / rms(grain) * rng.uniform(0.2, 0.9)).tanh(), grain)
     chroma = _chroma_noise(rng, rng.normal(2))
-    chroma = chroma / rms(chroma) * rng.log_uniform(0.015, 0.4)
+    chroma = chroma / rms(chroma) * rng.log_uniform(0.008, 0.3)
     noise = to_rgb(torch.cat([grain / rms(grain), chroma], 1))
     # The tone curve is steepest in the shadows, so they are the noisiest.
     envelope = (blur(scene.mean(1, keepdim=True), 1.5) + 0.12) ** rng.uniform(-0.9, 0.2)
     envelope = envelope * _spared(rng, scene)[:, :1].sqrt()
-    sigma = rng.log_uniform(5, 34) * LEVEL * envelope / rms(envelope)
+    level = rng.either(0.5, rng.log_uniform(5, 34), rng.uniform(14, 30)) * LEVEL
+    sigma = level * envelope / rms(envelope)
     gray = rng.bernoulli(0.05)
     noisy = jpeg.compress(rng, scene + sigma * noise, rng.log_uniform(0.05, 0.6))
     clean = scene + clipping_lift(scene, sigma) - clipping_lift(1 - scene, sigma)

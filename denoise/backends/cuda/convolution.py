@@ -11,14 +11,17 @@ from denoise.backends.cuda.network_kernel import (
     Launcher,
     NetworkKernel,
     describe_layer,
+    input_slices,
     map_cells,
 )
 from denoise.graph import round_up
-from denoise.graph.network import SLICE, WIDTH_STEP, Convolution
+from denoise.graph.fp8 import fp8_bits, round_weights
+from denoise.graph.network import WIDTH_STEP, Convolution
 
 WGMMA_TILE_HEIGHT, MMA_TILE_SIDE = 8, 16
-WGMMA_MOST_STAGES = 6
-BARRIER_BYTES = 128
+WGMMA_MOST_STAGES, WGMMA_LEAST_STAGES = 8, 4
+BARRIER_BYTES = 256
+PERSISTENT, PREFETCH, MMA_COLUMNS, MMA_STAGES, ONE_STORING = 1, 1, 64, 2, 1
 RESERVED_SHARED_BYTES = 1024  # what the driver takes for each block
 # A fused last layer has 16 columns, ordered so that each thread holds one pixel's.
 PIXEL_COLUMNS = 16
@@ -27,32 +30,35 @@ PIXEL_ORDER = np.arange(PIXEL_COLUMNS).reshape(2, 2, 4).transpose(0, 2, 1).ravel
 
 class ConvolutionKernel(NetworkKernel):
     def __init__(
-        self, layer: Convolution, card: Card, encodes: bool = False, decodes: bool = False
+        self,
+        layer: Convolution,
+        card: Card,
+        encodes: bool = False,
+        decodes: bool = False,
+        writes_fp8: bool = False,
     ) -> None:
         self._layer = layer
         # Encoding computes the input tile, which suits many small blocks better than a ring.
         self._on_wgmma = self.starts_early = card.path == "wgmma" and not encodes
+        common = {"SIDE": layer.side, "READS_FP8": layer.fp8, "WRITES_FP8": writes_fp8}
         if self._on_wgmma:
-            self.kernel = _wgmma_kernel(layer, card, decodes)
+            self.kernel = _wgmma_kernel(layer, card, decodes, common)
         else:
-            self.kernel = _mma_kernel(layer, card, encodes, decodes)
+            self.kernel = _mma_kernel(layer, card, encodes, decodes, common)
 
     def pack_weights(self) -> np.ndarray:
         layer = self._layer
         if self.kernel["WRITES_PIXELS"]:
             weights = layer.weight_bits(PIXEL_COLUMNS)[PIXEL_ORDER]
         else:
-            weights = layer.weight_bits(WIDTH_STEP)
-            weights = weights[whole_slices(len(weights))]
-        columns, slices = self.kernel["TILE_COLUMNS"], self.kernel["STAGE_SLICES"]
-        stages = layer.in_channels // SLICE // slices
-        tiles = weights.reshape(-1, columns, stages, slices, SLICE, layer.side**2)
-        return tiles.transpose(0, 2, 5, 3, 1, 4).ravel()
+            weights = feature_weights(layer)
+        return pack_tiles(weights, self.kernel["TILE_COLUMNS"], self.kernel["STAGE_SLICES"])
 
     def bind(
         self, device: CudaDevice, addresses: Addresses, grid: tuple[int, int], backwards: bool
     ) -> Launcher:
         kernel, border = self.kernel, self._layer.side - 1
+        multiprocessors = device.card.multiprocessors
         column_tiles = -(-self._layer.out_channels // kernel["TILE_COLUMNS"])
         layer = describe_layer(
             self._layer, addresses, grid, column_tiles=column_tiles, backwards=backwards
@@ -62,9 +68,12 @@ class ConvolutionKernel(NetworkKernel):
             return -(-grid[0] // height) * -(-grid[1] // width) * column_tiles
 
         if not self._on_wgmma:
-            return self._launcher(device, tiles(MMA_TILE_SIDE, MMA_TILE_SIDE), layer)
+            blocks = tiles(MMA_TILE_SIDE, MMA_TILE_SIDE)
+            if not kernel["READS_PIXELS"]:
+                blocks = min(blocks, PERSISTENT * kernel["BLOCKS"] * multiprocessors)
+            return self._launcher(device, blocks, layer)
         height, width = WGMMA_TILE_HEIGHT, kernel["TILE_WIDTH"]
-        blocks = min(tiles(height, width), device.card.multiprocessors)
+        blocks = min(tiles(height, width), max(multiprocessors // column_tiles, 1) * column_tiles)
         box = (kernel["STAGE_SLICES"], height + border, width + border)
         tensor_map = map_cells(device, self._layer, addresses.input, grid, box)
         return self._launcher(device, blocks, layer, tensor_map)
@@ -75,54 +84,81 @@ def whole_slices(channels: int) -> np.ndarray:
     return np.arange(channels).reshape(-1, 4, 4, 2).transpose(0, 2, 1, 3).ravel()
 
 
+def feature_weights(layer: Convolution) -> np.ndarray:
+    """The bits of a layer that writes features, with its outputs in the epilogue's order."""
+    bits = fp8_bits(round_weights(layer.weights)) if layer.fp8 else layer.weight_bits(WIDTH_STEP)
+    return bits[whole_slices(len(bits))]
+
+
+def pack_tiles(weights: np.ndarray, columns: int, slices: int) -> np.ndarray:
+    """As `Layer.weights` in kernels/layer.cuh, for tiles and stages of these sizes."""
+    outputs, taps, cell = len(weights), weights[0, 0].size, CELL_BYTES // weights.itemsize
+    tiles = weights.reshape(outputs // columns, columns, -1, slices, cell, taps)
+    return tiles.transpose(0, 2, 5, 3, 1, 4).ravel().view(np.uint16)
+
+
 def _tile_columns(layer: Convolution, most: int) -> int:
     channels = round_up(layer.out_channels, WIDTH_STEP)
     return next(size for size in (128, 64, 32) if size <= most and channels % size == 0)
 
 
-def _stage(layer: Convolution, height: int, width: int, columns: int) -> tuple[int, int]:
-    """The input slices of one stage, and its bytes."""
-    slices = 2 if layer.side == 3 else 4
-    cells = (height + layer.side - 1) * (width + layer.side - 1)
-    return slices, slices * (cells + layer.side**2 * columns) * CELL_BYTES
+def stage_sizes(side: int, height: int, width: int, columns: int) -> tuple[int, int, int]:
+    """The input slices of one stage, and the bytes of its cells and of its weights."""
+    slices = 2 if side == 3 else 4
+    cells = (height + side - 1) * (width + side - 1)
+    return slices, slices * cells * CELL_BYTES, slices * side**2 * columns * CELL_BYTES
 
 
-def _wgmma_kernel(layer: Convolution, card: Card, decodes: bool) -> Kernel:
+def _wgmma_kernel(layer: Convolution, card: Card, decodes: bool, common: dict[str, int]) -> Kernel:
     columns = PIXEL_COLUMNS if decodes else _tile_columns(layer, 128)
     width = 32 if columns == 128 else 64  # at most 128 sums a thread
-    slices, size = _stage(layer, WGMMA_TILE_HEIGHT, width, columns)
-    size = round_up(size, 128)
-    stages = min((card.shared_per_block - BARRIER_BYTES) // size, WGMMA_MOST_STAGES)
+    slices, cells, weights = stage_sizes(layer.side, WGMMA_TILE_HEIGHT, width, columns)
+    cells, room = round_up(cells, 128), card.shared_per_block - BARRIER_BYTES
+    tile_stages = input_slices(layer) // slices
+    # Weights that stay in shared memory spare L2, which is what limits a 1x1 layer.
+    held = tile_stages if tile_stages * weights + WGMMA_LEAST_STAGES * cells <= room else 0
+    stage_bytes = cells if held else cells + weights
+    stages = min((room - held * weights) // stage_bytes, WGMMA_MOST_STAGES)
     # A layer that waits on memory asks for its addends as early as it can.
-    storing_stages = 4 if layer.side == 3 and not decodes else 1
+    storing_stages = 4 if layer.side == 3 and not decodes else ONE_STORING
     return Kernel.of(
         "convolution_wgmma",
         threads=384,
-        shared_bytes=stages * size + BARRIER_BYTES,
-        SIDE=layer.side,
+        shared_bytes=held * weights + stages * stage_bytes + BARRIER_BYTES,
         TILE_WIDTH=width,
         TILE_COLUMNS=columns,
         STAGE_SLICES=slices,
         STAGES=stages,
-        STORING_STAGES=min(storing_stages, layer.in_channels // SLICE // slices),
+        HELD_STAGES=held,
+        STORING_STAGES=min(storing_stages, tile_stages),
         WRITES_PIXELS=decodes,
+        **common,
     )
 
 
-def _mma_kernel(layer: Convolution, card: Card, encodes: bool, decodes: bool) -> Kernel:
-    columns = PIXEL_COLUMNS if decodes else _tile_columns(layer, 64)
-    slices, size = _stage(layer, MMA_TILE_SIDE, MMA_TILE_SIDE, columns)
+def _mma_kernel(
+    layer: Convolution, card: Card, encodes: bool, decodes: bool, common: dict[str, int]
+) -> Kernel:
+    columns = PIXEL_COLUMNS if decodes else _tile_columns(layer, MMA_COLUMNS)
+    slices, *sizes = stage_sizes(layer.side, MMA_TILE_SIDE, MMA_TILE_SIDE, columns)
+
+    def blocks_with(stages: int) -> int:
+        return card.shared_per_multiprocessor // (stages * sum(sizes) + RESERVED_SHARED_BYTES)
+
     # A second block on the multiprocessor hides more than a second stage does.
-    room_for_both = 2 * (2 * size + RESERVED_SHARED_BYTES) <= card.shared_per_multiprocessor
-    stages = 2 if room_for_both and card.path != "mma-sm75" and not encodes else 1
+    stages = 2 if blocks_with(2) >= 2 and card.path != "mma-sm75" and not encodes else 1
+    stages = min(stages, MMA_STAGES)
+    by_registers = 4 if encodes else 2 if columns == 64 else 3
     return Kernel.of(
         "convolution_mma",
         threads=128,
-        shared_bytes=stages * size,
-        SIDE=layer.side,
+        shared_bytes=stages * sum(sizes),
         TILE_COLUMNS=columns,
         STAGE_SLICES=slices,
         STAGES=stages,
+        BLOCKS=min(blocks_with(stages), by_registers),
+        PREFETCH=PREFETCH,
         READS_PIXELS=encodes,
         WRITES_PIXELS=decodes,
+        **common,
     )

@@ -35,6 +35,10 @@ class Card:
         return f"sm_{self.capability}{'a' if self.path == 'wgmma' else ''}"
 
     @property
+    def has_fp8(self) -> bool:
+        return self.capability >= 89 and self.path != "mma-sm75"
+
+    @property
     def description(self) -> str:
         if self.path:
             kernels = f"tensor cores, {self.path} kernels"

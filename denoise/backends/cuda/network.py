@@ -20,8 +20,10 @@ from denoise.backends.cuda.encoding import (
 )
 from denoise.backends.cuda.network_kernel import NO_ENCODING, Addresses, Launcher, NetworkKernel
 from denoise.backends.cuda.residual_block import fuse_block
+from denoise.backends.cuda.residual_block_mma import fuse_mma_block
 from denoise.graph import Array
 from denoise.graph.encoding import CELL
+from denoise.graph.fp8 import RoundToFp8
 from denoise.graph.program import Fusion, Network
 
 CACHED_SIZES = 16
@@ -53,6 +55,7 @@ class CudaNetworks(NetworkRunner):
 
     def __init__(self, device: CudaDevice) -> None:
         self._device, self.xp = device, device.xp
+        self.has_fp8 = device.card.has_fp8
         self._loaded: WeakKeyDictionary[Network, _Loaded] = WeakKeyDictionary()
         self._turns = device.new_turns()
         self._arena: Array | None = None
@@ -61,6 +64,9 @@ class CudaNetworks(NetworkRunner):
 
     def fuse(self, fusion: Fusion) -> NetworkKernel | None:
         encode, layers, decode = fusion.encode, fusion.layers, fusion.decode
+        card = self._device.card
+        if any(isinstance(each, RoundToFp8) for each in fusion.operations[:-1]):
+            return None
         if not layers:
             return EncodeKernel() if encode else DecodeKernel()
         if (encode and (decode or not can_fuse_encode(encode))) or (
@@ -68,10 +74,10 @@ class CudaNetworks(NetworkRunner):
         ):
             return None
         if len(layers) > 1:
-            return fuse_block(fusion, self._device.card)
+            return (fuse_block if card.path == "wgmma" else fuse_mma_block)(fusion, card)
         if decode and (layers[0].relu or layers[0].residual):
             return None
-        return ConvolutionKernel(layers[0], self._device.card, bool(encode), bool(decode))
+        return ConvolutionKernel(layers[0], card, bool(encode), bool(decode), bool(fusion.rounding))
 
     def kernels(self, operation: Network) -> list[Kernel]:
         return [each.kernel for each in operation.kernels]
@@ -132,13 +138,15 @@ class CudaNetworks(NetworkRunner):
         for fusion, kernel, start in zip(
             network.fusions, network.kernels, loaded.starts, strict=True
         ):
-            layers = fusion.layers
+            layers, rounding = fusion.layers, fusion.rounding
+            result = rounding.source if rounding else fusion.operations[-1].outputs[0]
             addresses = Addresses(
                 input=tensors.get(fusion.operations[0].inputs[0], 0),
                 weights=device.address(loaded.weights) + start,
                 residual=tensors.get(layers[0].residual, 0) if layers else 0,
-                output=tensors.get(fusion.operations[-1].outputs[0], 0),
+                output=tensors.get(result, 0),
                 skip=tensors.get(layers[-2].name, 0) if len(layers) > 1 else 0,
+                fp8_output=tensors[rounding.outputs[0]] if rounding else 0,
             )
             grid = network.grid(layers[0].stride if layers else CELL, height, width)
             launches.append(kernel.bind(device, addresses, grid, len(launches) % 2 == 1))

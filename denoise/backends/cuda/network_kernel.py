@@ -8,6 +8,7 @@ import numpy as np
 from denoise.backends.cuda.compiler import Kernel
 from denoise.backends.cuda.device import CudaDevice
 from denoise.backends.structs import declared, pack
+from denoise.graph.fp8 import weight_scale
 from denoise.graph.network import SLICE, Convolution
 
 CELL_BYTES = 2 * SLICE
@@ -28,6 +29,7 @@ class Addresses:
     residual: int
     output: int
     skip: int = 0  # the result of the layer before the last, if a later kernel adds it
+    fp8_output: int = 0
 
 
 class NetworkKernel:
@@ -59,6 +61,10 @@ class NetworkKernel:
         return launch_with
 
 
+def input_slices(layer: Convolution) -> int:
+    return layer.in_channels // (CELL_BYTES if layer.fp8 else SLICE)
+
+
 def describe_layer(
     layer: Convolution, addresses: Addresses, grid: tuple[int, int], **more: int
 ) -> np.ndarray:
@@ -68,9 +74,11 @@ def describe_layer(
         weights=addresses.weights,
         residual=addresses.residual,
         output=addresses.output,
+        fp8_output=addresses.fp8_output,
+        scale=weight_scale(layer.weights) if layer.fp8 else 1,
         height=grid[0],
         width=grid[1],
-        input_slices=layer.in_channels // SLICE,
+        input_slices=input_slices(layer),
         relu=layer.relu,
         resampling=layer.resampling,
         **more,
@@ -86,5 +94,5 @@ def map_cells(
 ) -> np.ndarray:
     """A tensor map that loads a box of (slices, rows, columns) of the layer's input."""
     # The elements are 8 bytes, two to a cell, since a box's side is at most 256 of any size.
-    shape = (layer.in_channels // SLICE, grid[0], 2 * grid[1])
+    shape = (input_slices(layer), grid[0], 2 * grid[1])
     return device.tensor_map(address, shape, (box[0], box[1], 2 * box[2]))

@@ -28,12 +28,12 @@ SHARED_BYTES = 227 << 10
 
 def fuse_block(fusion: Fusion, card: Card) -> NetworkKernel | None:
     """The kernel for a residual block with perhaps a layer before it and one after it."""
-    if card.path != "wgmma" or card.shared_per_block < SHARED_BYTES:
+    if card.shared_per_block < SHARED_BYTES:
         return None
     layers = list(fusion.layers)
     before = layers.pop(0) if fusion.encode or not layers[0].relu else None
     after = layers.pop() if len(layers) == 3 else None
-    if len(layers) != 2 or not _is_block(*layers):
+    if len(layers) != 2 or not is_block(*layers):
         return None
     first, second = layers
     # Both need a fourth warpgroup, for which only 32 channels leave registers.
@@ -45,10 +45,12 @@ def fuse_block(fusion: Fusion, card: Card) -> NetworkKernel | None:
         return None
     # Only the block's result and a step down's can leave the chip.
     stored = tuple(layer.name for layer in (second, after) if layer and not fusion.decode)
-    return ResidualBlockKernel(first, second, before, after) if fusion.stored == stored else None
+    if fusion.stored_halves != stored:
+        return None
+    return ResidualBlockKernel(first, second, before, after, bool(fusion.rounding))
 
 
-def _is_block(first: Convolution, second: Convolution) -> bool:
+def is_block(first: Convolution, second: Convolution) -> bool:
     return (
         first.weights.shape == second.weights.shape
         and first.weights.shape in ((32, 32, 3, 3), (64, 64, 3, 3))
@@ -87,6 +89,7 @@ class ResidualBlockKernel(NetworkKernel):
         second: Convolution,
         before: Convolution | None = None,
         after: Convolution | None = None,
+        writes_fp8: bool = False,
     ) -> None:
         self._layers = tuple(layer for layer in (before, first, second, after) if layer)
         self._before, self._block, self._after = before, (first, second), after
@@ -100,6 +103,8 @@ class ResidualBlockKernel(NetworkKernel):
             STEPS_UP=bool(before and before.side == 1),
             WRITES_PIXELS=bool(after and after.side == 3),
             STEPS_DOWN=bool(after and after.side == 1),
+            READS_FP8=False,
+            WRITES_FP8=writes_fp8,
         )
 
     def pack_weights(self) -> np.ndarray:
