@@ -91,7 +91,7 @@ def main() -> None:
     # In turns, so that a busy spell of the machine falls on all alike.
     named = dict(works())
     times = np.min([[host_ms(work, SECONDS) for work in named.values()] for _ in range(ROUNDS)], 0)
-    rows = zip(named, (f"{1e3 * ms / (HEIGHT * WIDTH):.2f}" for ms in times), strict=True)
+    rows = zip(named, (f"{1e3 * ms / (HEIGHT * WIDTH):.3f}" for ms in times), strict=True)
     print_table(f"{WIDTH}x{HEIGHT} RGB8 on {processor}", ("On the CPU", "s a megapixel"), rows)
 
     def decibels(results: Iterator[np.ndarray]) -> float:
