@@ -58,7 +58,7 @@ def denoise(
         normal: Its (H, W, 3) shading normals, from -1 to 1, in any fixed coordinates.
         content: "render" for a path tracer's image, or "photo". By default it is a render if a
             guide is given. A render's floats are linear light, and their alpha is denoised too.
-        precision: "mixed" multiplies the wide layers in 8 bits, on NVIDIA cards from sm_89 on.
+        precision: "mixed" multiplies the wide layers in 8 bits, where the card has FP8.
 
     Returns:
         An array of the same kind, shape and dtype, on the same device.

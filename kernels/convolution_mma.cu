@@ -1,7 +1,7 @@
 // Convolution as an implicit-im2col GEMM on mma.sync, for every card from sm_75 up.
 //
 // Blocks are small, so that a multiprocessor holds several and one's loads and stores hide behind
-// another's arithmetic. Each takes tile after tile, and loads the next while it finishes the last.
+// another's arithmetic. One that gets several tiles loads the next while it finishes the last.
 //
 // Defined by denoise/backends/cuda/convolution.py, beside what mma_tile.cuh needs:
 //   STAGES         2 to load one stage while multiplying another, 1 where shared memory is scarce
@@ -88,7 +88,7 @@ DEVICE void make_tiles(const Encoding& encoding, const Layer& layer) {
       wait_for_copies();
       __syncthreads();
       if (STAGES == 2) load_next();
-      if (PREFETCH && is_last && !WRITES_PIXELS) prefetch_residual(layer, tile);
+      if (is_last && !WRITES_PIXELS) prefetch_residual(layer, tile);
       multiply_stage(sums, stages[slot], 0);
       if (STAGES == 1) __syncthreads(), load_next();
     }

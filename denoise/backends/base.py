@@ -111,6 +111,7 @@ class Backend:
     runners: dict[type[Operation], Runner]
     xp: ModuleType = np  # the array library that holds this device's tiles
     arrays = ArrayRunner(np)
+    sorter: Any = None  # a `statistics.SampleSorter`, if the device sorts quicker than the host
 
     @cached_property
     def networks(self) -> NetworkRunner:
@@ -148,7 +149,7 @@ class Backend:
     def run_program(self, program: Program, inputs: Mapping[str, Any]) -> dict[str, Any]:
         if not self._has_denied_fp8 and program.denied_fp8:
             self._has_denied_fp8 = True
-            message = "mixed precision is not used: it needs CUDA, on a card from sm_89 on"
+            message = "mixed precision is not used: it needs CUDA on sm_89, sm_90 or sm_120"
             warnings.warn(message, DenoiseWarning, stacklevel=2)
         values, steps = program.start(inputs), list(program.steps)
         if type(self).run is not Backend.run:

@@ -142,7 +142,7 @@ def command(
         Option(
             metavar="fp16|mixed",
             parser=named,
-            help="mixed is faster on NVIDIA cards from sm_89 on. [default: fp16]",
+            help="mixed is faster on NVIDIA cards with FP8. [default: fp16]",
         ),
     ] = None,
     weights: Annotated[
@@ -219,6 +219,11 @@ def command(
 
             print(*backends.describe(), sep="\n")
         return
+
+    if not scheduler and device.startswith(("auto", "cuda")):
+        from denoise.backends.cuda.discovery import start_driver
+
+        start_driver()
 
     from denoise.batch import mosaics
     from denoise.cli import actions

@@ -11,7 +11,7 @@ from denoise.compiler.self_check import check_once
 from denoise.graph import IMAGE, TILE, UINT8, Array, Tile
 from denoise.graph.measurements import gather
 from denoise.graph.merging import NEIGHBOURS
-from denoise.graph.normalisation import ALPHA, MEASUREMENTS, NON_FINITE, ORIGINAL, Normalise
+from denoise.graph.normalisation import ALPHA, MEASUREMENTS, NON_FINITE, ORIGINAL
 from denoise.graph.values import guide_key
 from denoise.pipeline.plan import Group, Plan
 
@@ -24,9 +24,9 @@ def statistics_on(
     """An (H, W, C) array's statistics, with the back end's help if the array is on its device."""
     if not is_resident(image, backend.xp):
         return statistics.of_image(image, channels, nodata, needs_sample, gather)
-    runner: Any = backend.runners.get(Normalise)
-    sorter = runner if hasattr(runner, "sort_sample") else None
-    return statistics.of_image(image, channels, nodata, needs_sample, backend.gather, sorter)
+    return statistics.of_image(
+        image, channels, nodata, needs_sample, backend.gather, backend.sorter
+    )
 
 
 def execute(

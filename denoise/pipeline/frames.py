@@ -10,14 +10,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from denoise import arrays, models, statistics
+from denoise import arrays, models
 from denoise.errors import DenoiseWarning, InputError
 from denoise.filters import Filter, Neural
 from denoise.graph import FLOAT32, Array
-from denoise.graph.measurements import gather
 from denoise.graph.values import to_library
 from denoise.pipeline import Pipeline, non_finite_warning
-from denoise.pipeline.executor import execute
+from denoise.pipeline.executor import execute, statistics_on
 from denoise.pipeline.neighbours import Prepared, align, prepare
 from denoise.pipeline.plan import Plan
 from denoise.pipeline.tiling import MOST_PIXELS
@@ -182,8 +181,7 @@ class _Clip:
     def _plan(self, filters: Sequence[Filter], pixels: Array, dtype: Any = None) -> Plan:
         """Each frame has its own range, since a clip may fade in or a specimen bleach."""
         backend, needs_sample = self._backend, self._pipeline.needs_sample
-        take = backend.gather if arrays.is_resident(pixels, backend.xp) else gather
-        found = statistics.of_image(pixels, self._roles, self._nodata, needs_sample, take)
+        found = statistics_on(backend, pixels, self._roles, self._nodata, needs_sample)
         return Plan(
             filters, found, self._roles, pixels.dtype, self._dtype if dtype is None else dtype
         )

@@ -38,7 +38,7 @@ def kernels(card):
 def test_convolutions_use_tensor_cores_and_do_not_spill(architecture):
     codes = check_builds(kernels, architecture)
     for kernel, code in codes.items():
-        if kernel["READS_FP8"] and architecture != "sm_100":  # which has FP8 in other instructions
+        if kernel["READS_FP8"]:
             assert re.search(r"\bQG?MMA\.", code)
         if kernel.name.endswith("wgmma"):
             # A wait for each product would mean that the compiler had serialised them.

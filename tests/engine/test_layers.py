@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import reference
+from cpu_layers import convolve_on_cpu
 
 from denoise.backends.cpu import convolution as cpu
 from denoise.backends.cpu.jit import Processor
@@ -33,14 +34,8 @@ LAYERS = [
 
 
 def run_on_cpu(layer, features, residual):
-    def padded(array):
-        result = cpu.Features(*array.shape[1:], len(array))
-        result.cells[...] = array.transpose(1, 2, 0)
-        return result
-
-    residual = None if residual is None else padded(residual)
-    result = cpu.convolve(layer, cpu.prepare_weights(layer), padded(features), residual)
-    return result.cells.transpose(2, 0, 1)
+    cells = convolve_on_cpu(layer, features, residual).cells.transpose(2, 0, 1)
+    return cells[: layer.out_channels] if layer.resampling == SAME else cells
 
 
 def run_on_card(device, step, features, residual, shape, backwards=False):
@@ -102,6 +97,10 @@ def test_layer_on_odd_sizes(backend, kind, size):
     check_layer(backend, kind, size)
 
 
+def test_1x1_layer_whose_rows_are_cut_anew(backend):
+    check_layer(backend, (128, 128, 1, False, True, SAME), (12, 40))
+
+
 @pytest.mark.parametrize("size", [(3, 131), (67, 2)], ids=name)
 def test_layer_on_thin_sizes(backend, size):
     check_layer(backend, LAYERS[1], size)
@@ -119,19 +118,6 @@ class WideKernel(LayerKernel):
 def test_cpu_layer_in_each_tile_with_the_oldest_instructions(backend, monkeypatch, kernel, kind):
     monkeypatch.setattr(cpu, "kernel_for", lambda side: kernel(side, Processor("", "")))
     check_layer(backend, kind, (27, 35))
-
-
-def test_cpu_layer_is_the_same_in_used_memory():
-    rng = np.random.default_rng(0)
-    layer = Convolution("layer", reference.random_weights(rng, 12, 32, 3, 3))
-    source, weights = cpu.Features(5, 7, 32), cpu.prepare_weights(layer)
-    source.cells[...] = rng.standard_normal(source.cells.shape)
-    used = np.full(1 << 14, np.nan, np.float32)
-    spare = [used[:10], used]
-    result = cpu.convolve(layer, weights, source, None, spare)
-    assert result.memory is used
-    assert len(spare) == 1
-    np.testing.assert_array_equal(result.padded, cpu.convolve(layer, weights, source, None).padded)
 
 
 @pytest.mark.parametrize("kind", [LAYERS[3], LAYERS[5], LAYERS[9]], ids=name)

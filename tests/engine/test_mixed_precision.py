@@ -8,6 +8,8 @@ import pytest
 import reference
 from test_layers import GUARD, POISON
 
+from benchmarks.pictures import with_noise
+from benchmarks.precision import as_bayer
 from denoise import Pipeline, denoise, filters, models, read
 from denoise.backends.cpu import CpuBackend
 from denoise.backends.cuda.convolution import ConvolutionKernel
@@ -162,7 +164,7 @@ def test_a_photo_loses_little_whole_or_tiled(gpu, coffee, quality):
     [
         (lambda image: (image / np.float32(255)) ** 2.2, {"content": "render"}),
         (lambda image: np.stack([image, np.roll(image, 1, 0)]), {"time_axis": 0}),
-        (lambda image: image[..., 1], {"cfa": "RGGB"}),
+        (lambda image: with_noise(as_bayer(image), 10), {"cfa": "RGGB"}),
     ],
     ids=["render", "frames", "mosaic"],
 )

@@ -131,7 +131,7 @@ def test_a_card_sorts_the_sample(backend, dtype, shape, step):
     shown = sample[sample[..., 3] != 0][:, :3]
     expected = np.sort(shown[np.isfinite(shown) & (shown != 3)].astype(np.float64))
     pixels = backend.xp.asarray(image)
-    found = backend.runners[Normalise].sort_sample(pixels[..., 2::-1], pixels[..., 3:], 3.0, step)
+    found = backend.sorter.sort_sample(pixels[..., 2::-1], pixels[..., 3:], 3.0, step)
     np.testing.assert_array_equal(found, expected, strict=True)
 
 

@@ -39,6 +39,7 @@ class CudaBackend(Backend):
         self.arrays = ArrayRunner(device.xp)
         with self.active():
             self.networks = self._networks = CudaNetworks(device)
+            self.sorter = normalisation.NormaliseRunner(device)
             self.runners = {
                 BuildPyramid: motion.PyramidRunner(device),
                 Convolution2D: StencilRunner(device),
@@ -50,7 +51,7 @@ class CudaBackend(Backend):
                 LocalWiener: WienerRunner(device),
                 Merge: motion.MergeRunner(device),
                 NonLocalMeans: NonLocalMeansRunner(device),
-                Normalise: normalisation.NormaliseRunner(device),
+                Normalise: self.sorter,
                 ProtectHighlights: HighlightsRunner(device),
                 WindowMedian: MedianRunner(device),
                 **dict.fromkeys(OPERATIONS, mosaics.MosaicRunner(device)),

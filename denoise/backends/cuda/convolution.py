@@ -21,7 +21,7 @@ from denoise.graph.network import WIDTH_STEP, Convolution
 WGMMA_TILE_HEIGHT, MMA_TILE_SIDE = 8, 16
 WGMMA_MOST_STAGES, WGMMA_LEAST_STAGES = 8, 4
 BARRIER_BYTES = 256
-PERSISTENT, PREFETCH, MMA_COLUMNS, MMA_STAGES, ONE_STORING = 1, 1, 64, 2, 1
+PERSISTENT, HALF, FLAT = (1,), 2, 1
 RESERVED_SHARED_BYTES = 1024  # what the driver takes for each block
 # A fused last layer has 16 columns, ordered so that each thread holds one pixel's.
 PIXEL_COLUMNS = 16
@@ -59,6 +59,10 @@ class ConvolutionKernel(NetworkKernel):
     ) -> Launcher:
         kernel, border = self.kernel, self._layer.side - 1
         multiprocessors = device.card.multiprocessors
+        width = kernel["TILE_WIDTH"] if self._on_wgmma else MMA_TILE_SIDE
+        # Rows mean nothing to a 1x1 layer. As wide as a tile, they give it one run of memory.
+        if FLAT and not (border or self._layer.resampling or grid[0] * grid[1] % width):
+            grid = grid[0] * grid[1] // width, width
         column_tiles = -(-self._layer.out_channels // kernel["TILE_COLUMNS"])
         layer = describe_layer(
             self._layer, addresses, grid, column_tiles=column_tiles, backwards=backwards
@@ -69,10 +73,11 @@ class ConvolutionKernel(NetworkKernel):
 
         if not self._on_wgmma:
             blocks = tiles(MMA_TILE_SIDE, MMA_TILE_SIDE)
-            if not kernel["READS_PIXELS"]:
-                blocks = min(blocks, PERSISTENT * kernel["BLOCKS"] * multiprocessors)
+            # A 1x1 layer's tiles are brief, so it pays to load one while the last is stored.
+            if self._layer.side in PERSISTENT and not kernel["READS_PIXELS"]:
+                blocks = min(blocks, kernel["BLOCKS"] * multiprocessors)
             return self._launcher(device, blocks, layer)
-        height, width = WGMMA_TILE_HEIGHT, kernel["TILE_WIDTH"]
+        height = WGMMA_TILE_HEIGHT
         blocks = min(tiles(height, width), max(multiprocessors // column_tiles, 1) * column_tiles)
         box = (kernel["STAGE_SLICES"], height + border, width + border)
         tensor_map = map_cells(device, self._layer, addresses.input, grid, box)
@@ -120,7 +125,8 @@ def _wgmma_kernel(layer: Convolution, card: Card, decodes: bool, common: dict[st
     stage_bytes = cells if held else cells + weights
     stages = min((room - held * weights) // stage_bytes, WGMMA_MOST_STAGES)
     # A layer that waits on memory asks for its addends as early as it can.
-    storing_stages = 4 if layer.side == 3 and not decodes else ONE_STORING
+    # Any other leaves them half of the tile's stages to arrive.
+    storing_stages = min(max(tile_stages // HALF, 1), 4) if layer.side == 3 and not decodes else 1
     return Kernel.of(
         "convolution_wgmma",
         threads=384,
@@ -130,7 +136,7 @@ def _wgmma_kernel(layer: Convolution, card: Card, decodes: bool, common: dict[st
         STAGE_SLICES=slices,
         STAGES=stages,
         HELD_STAGES=held,
-        STORING_STAGES=min(storing_stages, tile_stages),
+        STORING_STAGES=storing_stages,
         WRITES_PIXELS=decodes,
         **common,
     )
@@ -139,7 +145,7 @@ def _wgmma_kernel(layer: Convolution, card: Card, decodes: bool, common: dict[st
 def _mma_kernel(
     layer: Convolution, card: Card, encodes: bool, decodes: bool, common: dict[str, int]
 ) -> Kernel:
-    columns = PIXEL_COLUMNS if decodes else _tile_columns(layer, MMA_COLUMNS)
+    columns = PIXEL_COLUMNS if decodes else _tile_columns(layer, 64)
     slices, *sizes = stage_sizes(layer.side, MMA_TILE_SIDE, MMA_TILE_SIDE, columns)
 
     def blocks_with(stages: int) -> int:
@@ -147,7 +153,6 @@ def _mma_kernel(
 
     # A second block on the multiprocessor hides more than a second stage does.
     stages = 2 if blocks_with(2) >= 2 and card.path != "mma-sm75" and not encodes else 1
-    stages = min(stages, MMA_STAGES)
     by_registers = 4 if encodes else 2 if columns == 64 else 3
     return Kernel.of(
         "convolution_mma",
@@ -157,7 +162,6 @@ def _mma_kernel(
         STAGE_SLICES=slices,
         STAGES=stages,
         BLOCKS=min(blocks_with(stages), by_registers),
-        PREFETCH=PREFETCH,
         READS_PIXELS=encodes,
         WRITES_PIXELS=decodes,
         **common,

@@ -1,15 +1,15 @@
-"""Asks the NVIDIA driver what cards there are. Needs no CuPy, so it can say how to get CuPy."""
+"""Asks the NVIDIA driver what cards there are. It needs no CuPy, and no NumPy to wait for."""
 
 import ctypes
 import importlib.util
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from denoise.backends.cuda.compiler import load_nvrtc
 from denoise.errors import DeviceError
 
 PATH_VARIABLE = "DENOISE_KERNELS"
@@ -36,7 +36,8 @@ class Card:
 
     @property
     def has_fp8(self) -> bool:
-        return self.capability >= 89 and self.path != "mma-sm75"
+        # On sm_100, mma.sync turns FP8 back into halves.
+        return (self.capability in (89, 90) or self.capability >= 120) and self.path != "mma-sm75"
 
     @property
     def description(self) -> str:
@@ -110,6 +111,16 @@ def _card(index: int) -> Card:
     )
 
 
+def start_driver() -> None:
+    """In the background, since it takes as long as a command's imports. It opens no card."""
+
+    def start() -> None:
+        with suppress(DeviceError):  # `usable_card` reports it
+            call("cuInit", 0)
+
+    threading.Thread(target=start, name="denoise-driver").start()
+
+
 def warm_up(indices: list[int | None]) -> None:
     """Start these cards while CuPy is imported. `usable_card` reports whatever fails here."""
     with suppress(DeviceError, ImportError, OSError, RuntimeError):
@@ -152,6 +163,8 @@ def _check_libraries(card: Card) -> None:
         raise DeviceError(f"the {card.name} needs an NVIDIA driver for CUDA 12 or newer")
     try:
         import cupy
+
+        from denoise.backends.cuda.compiler import load_nvrtc
 
         cupy.cuda.runtime.getDeviceCount()
         load_nvrtc()
