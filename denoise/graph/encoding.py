@@ -113,9 +113,13 @@ class Encode(Operation):
         for values, feature in zip(result, self.features, strict=True):
             image = cells[feature.image]
             sampled = image[min(feature.channel, len(image) - 1), feature.corner]
-            source = noise if feature.source == Source.NOISE else sampled
-            clipped = np.clip(source, feature.least, feature.most)
-            values[...] = clipped * feature.gain + feature.bias(numbers)
+            values[...] = noise if feature.source == Source.NOISE else sampled
+        # All features go at once, since threads scale badly over many short calls.
+        terms = [(each.least, each.most, each.gain, each.bias(numbers)) for each in self.features]
+        least, most, gain, bias = np.array(terms, np.float32).T[..., None, None]
+        np.minimum(np.maximum(result, least, out=result), most, out=result)
+        result *= gain
+        result += bias
         return result.transpose(1, 2, 0)
 
 

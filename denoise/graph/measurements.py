@@ -62,6 +62,12 @@ def gather(image: Array, rows: Array, columns: Array) -> Array:
     return image.reshape(-1, image.shape[2]).take(places, axis=0)
 
 
+def _sample_of(image: np.ndarray) -> np.ndarray:
+    """Copies runs of columns, which is several times as fast as gathering their pixels."""
+    rows, columns = map(sample_indices, image.shape[:2])
+    return np.concatenate([image[rows, left : left + PATCH] for left in columns[::PATCH]], 1)
+
+
 def strips_of(image: Array) -> Iterator[slice]:
     """Slices of its rows that are small enough to convert at once."""
     rows = max(1, STRIP_PIXELS // image.shape[1])
@@ -99,11 +105,7 @@ class Measure:
     with_key: bool = False
 
     def of_array(self, values: np.ndarray, alpha: np.ndarray | None) -> Measurements:
-        rows, columns = map(sample_indices, values.shape[:2])
-        sample = (
-            gather(values, rows, columns),
-            alpha if alpha is None else gather(alpha, rows, columns),
-        )
+        sample = _sample_of(values), alpha if alpha is None else _sample_of(alpha)
         parts = ((values[at], alpha if alpha is None else alpha[at]) for at in strips_of(values))
         measured = self.of_parts(sample, parts)
         if not self.with_key:
@@ -146,6 +148,13 @@ class Measure:
         pixels = values.reshape(-1, values.shape[2]) if missing is None else values[~missing.any(2)]
         return pixels if pixels.dtype == np.uint8 else self.units.to_working(np, pixels)
 
+    def _clipped(self, values: np.ndarray) -> np.ndarray:
+        """Linear values are summed before they are scaled, which keeps small integers exact."""
+        working = self.units.to_working(np, values)
+        if self.levels.curved:
+            return self.levels.of(working).clip(LEAST_LEVEL, MOST_LEVEL)
+        return working.clip(*self.levels.valid, out=working)
+
     def _range_and_floor(
         self, values: np.ndarray, alpha: np.ndarray | None
     ) -> tuple[bool, float, float, float, float]:
@@ -159,30 +168,27 @@ class Measure:
 
         dithered, low, span = False, 0.0, 1.0
         if values.dtype == np.uint8:
-            corners = values[::2, ::2][~missing[::2, ::2]] if missing.any() else values[::2, ::2]
+            corners = np.moveaxis(values[::2, ::2], 2, 0)
+            corners = corners[:, ~missing[::2, ::2]] if missing.any() else corners
             dithered, low, span = byte_range(np.bincount(corners.ravel(), minlength=256))
 
-        # Linear values are summed before they are scaled, which keeps small integers exact.
-        working = self.units.to_working(np, values)
-        if self.levels.curved:
-            working = self.levels.of(working).clip(LEAST_LEVEL, MOST_LEVEL)
-        else:
-            working = working.clip(*self.levels.valid)
-        luma = sum(working[..., channel] for channel in range(values.shape[2]))
+        luma = sum(self._clipped(values[..., channel]) for channel in range(values.shape[2]))
         by_patch = (down, PATCH, across, PATCH)
-        pixels = np.reshape(luma, by_patch)
-        a, b, c, d = (pixels[:, y::2, :, x::2] for y in (0, 1) for x in (0, 1))
-        flat_cells = ((a == b) & (a == c) & (a == d)).sum((1, 3))
-        usable = (flat_cells <= MOST_FLAT_CELLS) & ~missing.reshape(by_patch).any((1, 3))
+        # With the patches last, NumPy's inner loops are long.
+        pixels = np.reshape(luma, by_patch).transpose(1, 3, 0, 2).reshape(PATCH, PATCH, -1).copy()
+        a, b, c, d = (pixels[y::2, x::2] for y in (0, 1) for x in (0, 1))
+        usable = ((a == b) & (a == c) & (a == d)).sum((0, 1)) <= MOST_FLAT_CELLS
+        if missing.any():
+            usable &= ~missing.reshape(by_patch).any((1, 3)).ravel()
         if not usable.any():
             return dithered, low, span, 0.0, 0.0
         # Diagonal differences ignore slopes, and edges along rows and columns.
         cells = (a + b + c + d) / 2
-        steps = cells[..., 1:] - cells[..., :-1]
+        steps = cells[:, 1:] - cells[:, :-1]
         floors = []
-        diagonals = a - b - c + d, steps[:, 1:] - steps[:, :-1]
+        diagonals = a - b - c + d, steps[1:] - steps[:-1]
         for diagonal, factor in zip(diagonals, self.variance_factors(values.shape[2]), strict=True):
-            variances = np.square(diagonal).sum((1, 3))[usable] * np.float32(factor)
+            variances = np.square(diagonal).sum((0, 1))[usable] * np.float32(factor)
             bins = np.sort((variances.view(np.int32) >> BIN_SHIFT) - FIRST_BIN).clip(0, 255)
             floors.append(stops_of(int(bins[len(bins) // FLOOR_ONE_IN]), span))
         return dithered, low, span, floors[0], floors[1]

@@ -6,12 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 import pytest
 import reference
-from cpu_layers import convolve_on_cpu, poisoned, run
+from cpu_layers import poisoned, run
 
 from denoise import Pipeline, backends, filters
 from denoise.backends import cpu_count
 from denoise.backends.cpu import arena, stages
-from denoise.backends.cpu.convolution import convolution, prepare_weights
+from denoise.backends.cpu.convolution import Features, convolve, layer_stage, prepare_weights
 from denoise.backends.threads import for_each
 from denoise.graph.network import Convolution, Resampling
 
@@ -26,13 +26,14 @@ def test_pieces_join_and_leave_the_border_zero(inputs, size, resampling):
     layer = Convolution(
         "layer", reference.random_weights(rng, 32, inputs, 3, 3), resampling=resampling
     )
-    source = rng.standard_normal((inputs, *size), np.float32)
-    expected = reference.convolve(source, layer.weights)
+    source = Features(*size, inputs)
+    source.cells[...] = rng.standard_normal(source.cells.shape)
+    expected = reference.convolve(source.cells.transpose(2, 0, 1), layer.weights)
     expected = (
         reference.space_to_depth(expected) if resampling == Resampling.SPACE_TO_DEPTH else expected
     )
 
-    result = convolve_on_cpu(layer, source, None)
+    result = convolve(layer, prepare_weights(layer), source, None)
     np.testing.assert_allclose(result.cells.transpose(2, 0, 1), expected, 0, 1e-4)
     result.cells[...] = 0
     assert not result.padded.any()
@@ -83,7 +84,7 @@ def test_ctrl_c_stops_the_threads_before_it_reaches_the_caller(monkeypatch):
     layer = Convolution("layer", reference.random_weights(np.random.default_rng(0), 32, 32, 3, 3))
     source, busy, last = (poisoned(128, 128, 32) for _ in range(3))
     source.padded[...] = 1
-    stage, threads = convolution(layer, prepare_weights(layer), source, None, busy), []
+    stage, threads = layer_stage(layer, prepare_weights(layer), source, None, busy), []
 
     def interrupted(thread):
         threads.append(thread)

@@ -18,6 +18,8 @@ class CpuBackend(Backend):
     # Leaves room under 1 GB for the interpreter and the largest model's weights.
     memory_budget = 512 << 20
 
+    networks: CpuNetworks
+
     def __init__(self) -> None:
         self.description = f"cpu: {cpu_count()} cores"
         self.networks = CpuNetworks()
@@ -30,3 +32,11 @@ class CpuBackend(Backend):
             **dict.fromkeys(OPERATIONS, MosaicStrips()),
             **host_motion.RUNNERS,
         }
+
+    def expect(self, size: int) -> None:
+        # An arena that is left from a larger image must not break this one's budget.
+        self.networks.release(beyond=size)
+
+    def release(self) -> None:
+        super().release()
+        self.networks.release()

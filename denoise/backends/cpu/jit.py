@@ -5,9 +5,10 @@ unrolled, and one over `Code.range` becomes a loop. NumPy needs a pass over memo
 a layer, which takes about half as long again, and a C extension would need a wheel for each system.
 """
 
-import ctypes
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from inspect import signature
 from itertools import count
 from typing import Any, NamedTuple
@@ -15,6 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 INTEGER, POINTER = "i64", "ptr"
+_ELEMENTS: dict[np.dtype, str] = {np.dtype(np.uint8): "i8", np.dtype(np.float32): "float"}
+_compiling = threading.Lock()
+_engines: list[object] = []  # code lives as long as its engine
 
 
 def vector(lanes: int) -> str:
@@ -27,6 +31,7 @@ class Processor(NamedTuple):
     features: str  # in LLVM's form, such as "+avx2,-avx512f"
 
     @classmethod
+    @cache
     def here(cls) -> "Processor":
         from llvmlite import binding
 
@@ -56,15 +61,33 @@ class Value:
     def __mul__(self, other: "Value | float") -> "Value":
         return self if other == 1 else self._arithmetic("mul", other)
 
+    def __truediv__(self, other: "Value | float") -> "Value":
+        return self._arithmetic("div", other)
+
     def _arithmetic(self, operation: str, other: "Value | float") -> "Value":
         # `contract` lets a product and a sum become one fused multiply-add.
         operation = operation if self.type == INTEGER else f"f{operation} contract"
         other = self.code.constant(self.type, other)
         return self.code.emit(self.type, f"{operation} {self}, {other.name}")
 
-    def at_least(self, least: "Value") -> "Value":
-        is_less = self.code.emit(self.type.replace("float", "i1"), f"fcmp olt {self}, {least.name}")
-        return self.code.emit(self.type, f"select {is_less}, {least}, {self}")
+    def at_least(self, least: "Value | float") -> "Value":
+        return self.if_less(least, least, self)
+
+    def at_most(self, most: "Value | float") -> "Value":
+        return self.code.constant(self.type, most).if_less(self, most, self)
+
+    def if_less(self, other: "Value | float", then: "Value | float", otherwise: "Value") -> "Value":
+        other, then = (self.code.constant(self.type, each) for each in (other, then))
+        compare = "icmp slt" if self.type == INTEGER else "fcmp olt"
+        truth = "i1" if self.type == INTEGER else self.type.replace("float", "i1")
+        is_less = self.code.emit(truth, f"{compare} {self}, {other.name}")
+        return self.code.emit(self.type, f"select {is_less}, {then}, {otherwise}")
+
+    def part(self, first: int, lanes: int) -> "Value":
+        chosen = ", ".join(f"i32 {first + lane}" for lane in range(lanes))
+        return self.code.emit(
+            vector(lanes), f"shufflevector {self}, {self}, <{lanes} x i32> <{chosen}>"
+        )
 
     def __getitem__(self, index: "Value | int") -> "Value":
         """An entry of the table of integers that this points to."""
@@ -82,6 +105,31 @@ class Value:
 
     def store(self, value: "Value") -> None:
         self.code.lines.append(f"store {value}, {self}, align 4")
+
+    def gather(self, indices: Sequence["Value"], dtype: np.dtype) -> "Value":
+        """These entries of the bytes or floats that this points to, as a vector of floats."""
+        code, element, lanes = self.code, _ELEMENTS[dtype], len(indices)
+        result = Value(code, f"<{lanes} x {element}>", "poison")
+        for lane, index in enumerate(indices):
+            entry = code.emit(POINTER, f"getelementptr {element}, {self}, {index}")
+            one = code.emit(element, f"load {element}, {entry}")
+            result = code.emit(result.type, f"insertelement {result}, {one}, i32 {lane}")
+        if element == "float":
+            return result
+        return code.emit(vector(lanes), f"uitofp {result} to {vector(lanes)}")
+
+    def scatter(self, indices: Sequence["Value"], dtype: np.dtype, values: "Value") -> None:
+        """Bytes are rounded and clipped. Where an index is repeated, its first lane is kept."""
+        code, element, lanes = self.code, _ELEMENTS[dtype], len(indices)
+        if element != "float":
+            # From 2**23 on floats are whole, so the sum is rounded and the byte is its lowest.
+            values, words = values.at_least(0).at_most(255) + 2**23, f"<{lanes} x i32>"
+            values = code.emit(words, f"bitcast {values} to {words}")
+            values = code.emit(f"<{lanes} x i8>", f"trunc {values} to <{lanes} x i8>")
+        for lane in reversed(range(lanes)):
+            entry = code.emit(POINTER, f"getelementptr {element}, {self}, {indices[lane]}")
+            one = code.emit(element, f"extractelement {values}, i32 {lane}")
+            code.lines.append(f"store {one}, {entry}")
 
     def prefetch(self) -> None:
         """Into the second-level cache. It is harmless beyond an array's end."""
@@ -134,29 +182,49 @@ class Code:
 
 
 def build(
-    record: Callable[[Code, Any], None], arguments: Callable[..., Any], processor: Processor
-) -> Callable[[Any], None]:
-    """A function of a named tuple of integers and arrays. It releases the GIL."""
+    record: Callable[[Code, Any, Value, Value], None],
+    arguments: Callable[..., Any],
+    processor: Processor,
+) -> int:
+    """The address of a kernel, which takes a table from `pack`, a piece's number and scratch.
+
+    `arguments` is a named tuple's class. Its arrays and floats reach `record` as pointers.
+    """
+    code, values = Code(), []
+    table, piece, scratch = parameters = [
+        Value(code, kind, name)
+        for kind, name in [(POINTER, "%table"), (INTEGER, "%piece"), (POINTER, "%scratch")]
+    ]
+    for index, field in enumerate(signature(arguments).parameters.values()):
+        entry, kind = table + 2 * index, INTEGER if field.annotation is int else POINTER
+        is_float = field.annotation is float
+        values.append(entry if is_float else code.emit(kind, f"load {kind}, {entry}"))
+    record(code, arguments(*values), piece, scratch)
+    head = f"define void @kernel({', '.join(map(str, parameters))}) nounwind {{"
+    declared = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+    return compile_ir("\n".join([declared, head, *code.lines, "ret void }"]), processor)
+
+
+def pack(arguments: Any) -> np.ndarray:
+    """A named tuple as 8 bytes for each field. The caller must keep its arrays alive."""
+    table = np.zeros(len(arguments), np.int64)
+    for index, kind in enumerate(type(arguments).__annotations__.values()):
+        if kind is float:
+            table.view(np.float32)[2 * index] = arguments[index]
+        else:
+            table[index] = arguments[index] if kind is int else arguments[index].ctypes.data
+    return table
+
+
+def compile_ir(text: str, processor: Processor) -> int:
+    """The address of the function that is named `kernel`."""
     from llvmlite import binding
 
-    code, fields = Code(), signature(arguments).parameters
-    values = [
-        Value(code, INTEGER if field.annotation is int else POINTER, f"%{name}")
-        for name, field in fields.items()
-    ]
-    record(code, arguments(*values))
-    head = f"define void @kernel({', '.join(map(str, values))}) nounwind {{"
-    declared = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
-    module = binding.parse_assembly("\n".join([declared, head, *code.lines, "ret void }"]))
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_default_triple().create_target_machine(*processor, jit=True)
-    engine = binding.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    types = [ctypes.c_int64 if each.type == INTEGER else ctypes.c_void_p for each in values]
-    function = ctypes.CFUNCTYPE(None, *types)(engine.get_function_address("kernel"))
-
-    def call(given: Any, _engine: object = engine) -> None:  # the code lives as long as its engine
-        function(*(each.ctypes.data if isinstance(each, np.ndarray) else each for each in given))
-
-    return call
+    with _compiling:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        machine = binding.Target.from_default_triple().create_target_machine(*processor, jit=True)
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(text), machine)
+        engine.finalize_object()
+        _engines.append(engine)
+        return int(engine.get_function_address("kernel"))

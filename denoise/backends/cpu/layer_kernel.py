@@ -40,15 +40,13 @@ class Arguments(NamedTuple):
     residual: np.ndarray
     residual_row: int
     residual_cell: int  # with this and the last 0, one cell of zeros stands for no residual
-    least: np.ndarray  # one float: 0 for a ReLU
+    least: float  # 0 for a ReLU
     target: np.ndarray
     target_cells: np.ndarray  # the offset of each cell of a block
     target_slices: np.ndarray  # the offset of each channel's slice
     starts: np.ndarray  # for each block, its offset in the source, the residual and the target
     blocks: int
-    batch: int  # how many blocks go through the three stages together; it divides `blocks`
-    windows: np.ndarray  # scratch
-    products: np.ndarray  # scratch
+    batch: int  # the blocks of a piece, which go through the three stages together
 
 
 def transform_input(d: Sequence[Any]) -> list[Any]:
@@ -93,6 +91,11 @@ class LayerKernel:
         """The blocks of a group and the outputs of a panel, whose sums fill most registers."""
         return (12, 2 * LINE) if "+avx512f" in self.processor.features else (6, LINE)
 
+    @property
+    def lanes(self) -> int:
+        """The floats in a register."""
+        return self.tile[1] // 2
+
     def pack(self, weights: np.ndarray) -> np.ndarray:
         """From (outputs, inputs, side, side), with zeros up to whole panels and lines."""
         outputs, inputs = weights.shape[:2]
@@ -102,49 +105,53 @@ class LayerKernel:
         rows = np.ascontiguousarray(taps).astype(np.float32).reshape(self.side**2, -1)
         return np.kron(matrix, matrix).astype(np.float32) @ rows
 
-    def compiled(self) -> Callable[[Arguments], None]:
+    def compiled(self) -> int:
         with _compiling:
             return _build(self)
 
-    def record(self, code: Code, given: Any) -> None:
-        for first in code.range(given.blocks, given.batch):
-            self._transform_windows(code, given, first)
-            self._multiply(code, given)
-            self._store_blocks(code, given, first)
+    def record(self, code: Code, given: Any, piece: Value, windows: Value) -> None:
+        first, products = piece * given.batch, windows + given.batch * given.inputs * self.pitch
+        given = given._replace(
+            starts=given.starts + first * 6,  # an offset is as long as two floats
+            blocks=(given.blocks - first).at_most(given.batch),
+        )
+        self._transform_windows(code, given, windows)
+        self._multiply(code, given, windows, products)
+        self._store_blocks(code, given, products)
 
-    def _slices(
-        self, code: Code, batch: Value, channels: Value
+    def _registers(
+        self, code: Code, blocks: Value, channels: Value
     ) -> Iterator[tuple[Value, Value, Value]]:
-        """Loops over a batch, giving a block, a slice's first channel and its place in scratch."""
+        """Loops over blocks, giving each with a register's first channel and place in scratch."""
         rows = self.tile[0]
-        for group in code.range(batch, rows):
-            for block in code.range(rows):
+        for group in code.range(blocks, rows):
+            for block in code.range((blocks - group).at_most(rows)):
                 for line in code.range(channels, LINE):
-                    for lane in code.range(LINE, SLICE):
+                    for lane in code.range(LINE, self.lanes):
                         place = (group * channels + line * rows + block * LINE) * self.pitch + lane
                         yield group + block, line + lane, place
 
-    def _transform_windows(self, code: Code, given: Any, first: Value) -> None:
-        sides = range(self.window)
-        for block, channel, place in self._slices(code, given.batch, given.inputs):
-            corner = given.source + given.starts[(first + block) * 3] + channel
+    def _transform_windows(self, code: Code, given: Any, windows: Value) -> None:
+        sides, lanes = range(self.window), self.lanes
+        for block, channel, place in self._registers(code, given.blocks, given.inputs):
+            corner = given.source + given.starts[block * 3] + channel
             lines = (corner + given.source_row * y for y in sides)
-            cells = ([(line + given.inputs * x).load(SLICE) for x in sides] for line in lines)
+            cells = ([(line + given.inputs * x).load(lanes) for x in sides] for line in lines)
             for y, x, point in self._on_both_axes(transform_input, cells):
-                (given.windows + place + (y * self.window + x) * LINE).store(point)
+                (windows + place + (y * self.window + x) * LINE).store(point)
 
-    def _multiply(self, code: Code, given: Any) -> None:
+    def _multiply(self, code: Code, given: Any, windows: Value, products: Value) -> None:
         rows, panel = self.tile
         for point in code.range(self.window**2):
             for output in code.range(given.outputs, panel):
                 weights = given.weights + point * given.weights_point + output * given.inputs
-                for group in code.range(given.batch, rows):
-                    windows = given.windows + group * given.inputs * self.pitch + point * LINE
-                    sums = self._sum_tile(code, windows, weights, given.inputs)
+                for group in code.range(given.blocks, rows):
+                    lefts = windows + group * given.inputs * self.pitch + point * LINE
+                    sums = self._sum_tile(code, lefts, weights, given.inputs)
                     corner = (group * given.outputs + output * rows) * self.pitch + point * LINE
                     for (row, column), total in sums.items():
                         offset = (column * rows + row * LINE) * self.pitch
-                        (given.products + corner + offset).store(total)
+                        (products + corner + offset).store(total)
 
     def _sum_tile(
         self, code: Code, windows: Value, weights: Value, inputs: Value
@@ -165,17 +172,20 @@ class LayerKernel:
                     sums[n] += factor * (right + column).load(LINE)
         return dict(zip(places, sums, strict=True))
 
-    def _store_blocks(self, code: Code, given: Any, first: Value) -> None:
-        sides, least = range(self.window), given.least.broadcast(SLICE)
-        for block, channel, place in self._slices(code, given.batch, given.outputs):
-            entry = (first + block) * 3
-            residual = given.residual + given.starts[entry + 1] + channel
-            target = given.target + given.starts[entry + 2] + given.target_slices[channel]
-            lines = (given.products + place + y * self.window * LINE for y in sides)
-            points = ([(line + x * LINE).load(SLICE) for x in sides] for line in lines)
+    def _store_blocks(self, code: Code, given: Any, products: Value) -> None:
+        sides, lanes = range(self.window), self.lanes
+        least, slices = given.least.broadcast(lanes), range(0, lanes, SLICE)
+        for block, channel, place in self._registers(code, given.blocks, given.outputs):
+            residual = given.residual + given.starts[block * 3 + 1] + channel
+            corner = given.target + given.starts[block * 3 + 2]
+            targets = [corner + given.target_slices[channel + lane] for lane in slices]
+            lines = (products + place + y * self.window * LINE for y in sides)
+            points = ([(line + x * LINE).load(lanes) for x in sides] for line in lines)
             for y, x, total in self._on_both_axes(transform_output, points):
-                total += (residual + given.residual_row * y + given.residual_cell * x).load(SLICE)
-                (target + given.target_cells[y * BLOCK + x]).store(total.at_least(least))
+                total += (residual + given.residual_row * y + given.residual_cell * x).load(lanes)
+                total, cell = total.at_least(least), given.target_cells[y * BLOCK + x]
+                for lane, target in zip(slices, targets, strict=True):
+                    (target + cell).store(total.part(lane, SLICE))
 
     def _on_both_axes(
         self, transform: Callable[[Sequence[Value]], list[Value]], rows: Iterable[list[Value]]
@@ -188,5 +198,5 @@ class LayerKernel:
 
 
 @cache
-def _build(kernel: LayerKernel) -> Callable[[Arguments], None]:
+def _build(kernel: LayerKernel) -> int:
     return build(kernel.record, Arguments, kernel.processor)

@@ -1,4 +1,7 @@
-"""Runs a network on the CPU, an operation at a time."""
+"""Runs a network on the CPU, an operation at a time.
+
+Encoding and decoding are compiled for the usual cases, and run their array code for the others.
+"""
 
 import threading
 from typing import Any, NamedTuple
@@ -7,15 +10,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from denoise.backends import base
+from denoise.backends.cpu import pixel_kernels
+from denoise.backends.cpu.arena import Arena, floats_per_byte
 from denoise.backends.cpu.boxes import store
-from denoise.backends.cpu.convolution import Features, convolve, padded_size, prepare_weights
+from denoise.backends.cpu.convolution import prepare_weights
+from denoise.backends.cpu.stages import run_stages
 from denoise.backends.threads import for_each, strips
-from denoise.graph import IMAGE, UINT8
-from denoise.graph.encoding import CELL, FEATURES
+from denoise.graph import FLOAT32, IMAGE, UINT8
+from denoise.graph.encoding import CELL, CORNERS
 from denoise.graph.normalisation import dither
 from denoise.graph.program import Fusion, Network
 
-STRIP_CELLS = 8192
+STRIP_CELLS = 16384  # with fewer, threads spend their time in passing the GIL round
 
 
 class Method(NamedTuple):
@@ -25,6 +31,7 @@ class Method(NamedTuple):
 class CpuNetworks(base.NetworkRunner):
     def __init__(self) -> None:
         self._weights: WeakKeyDictionary[Network, list[np.ndarray]] = WeakKeyDictionary()
+        self.arena = Arena()
         # One tile at a time already fills the cores; more would only take more memory.
         self._lock = threading.RLock()
 
@@ -32,7 +39,7 @@ class CpuNetworks(base.NetworkRunner):
         if len(fusion.operations) > 1:
             return None
         if not fusion.layers:
-            return Method("NumPy")
+            return Method("pixels")
         return Method("layer (Winograd)" if fusion.layers[0].side == 3 else "layer")
 
     def prepare(self, operation: Network) -> None:
@@ -57,32 +64,39 @@ class CpuNetworks(base.NetworkRunner):
             pixels = slice(CELL * piece.start, CELL * piece.stop)
             parts = {name: image[pixels] for name, image in images.items()}
             noise = sigma[pixels] if isinstance(sigma, np.ndarray) else sigma
-            tensors[FEATURES].cells[piece, :columns] = encode.compute(parts, levels, noise, numbers)
+            first.write(piece, encode.compute(parts, levels, noise, numbers))
 
         def write(piece: slice) -> None:
             pixels = slice(CELL * piece.start, CELL * piece.stop)
-            cells = tensors[decode.source].cells[piece]
+            cells = last.cells[piece, :, : CORNERS * decode.channels]
             result = decode.compute(cells, source[pixels], levels, settings.blend, measured)
             corner = tile.corner[0] + pixels.start, tile.corner[1]
             store(dither(np, result, corner) if dithers else result, target[pixels])
 
         with self._lock:
             self.prepare(operation)
-            grid = operation.grid(CELL, *source.shape[:2])
-            tensors = {FEATURES: Features(*grid, len(encode.features))}
-            tensors[FEATURES].cells[rows:] = tensors[FEATURES].cells[:, columns:] = 0
-            for_each(read, pieces)
-            spare: list[np.ndarray] = []
-            for number, weights in enumerate(self._weights[operation], 1):
-                [layer] = operation.fusions[number].layers
-                residual = tensors[layer.residual] if layer.residual else None
-                tensors[layer.name] = convolve(
-                    layer, weights, tensors[layer.source], residual, spare
+            arena = self.arena
+            first, last, stages = arena.plan(operation, self._weights[operation], rows, columns)
+            if levels.curved or guides or isinstance(sigma, np.ndarray):
+                for_each(read, pieces)
+            else:
+                encoding = pixel_kernels.encoding(encode, source, first, levels, sigma, numbers)
+                stages = [encoding, *stages]
+            if levels.curved or dithers or not decode.residual:
+                run_stages(stages, arena.scratch)
+                for_each(write, pieces)
+            else:
+                decoding = pixel_kernels.decoding(
+                    decode, last, source, target, levels, settings.blend, measured
                 )
-                spare += (tensors.pop(name).memory for name in operation.frees[number])
-            for_each(write, pieces)
+                run_stages([*stages, decoding], arena.scratch)
+
+    def release(self, beyond: int = 0) -> None:
+        """Give the arena back, if it has more bytes than this."""
+        if self.arena.memory.nbytes > beyond:
+            self.arena = Arena()
 
     def workspace(self, operation: Network, height: int, width: int, channels: int) -> int:
-        rows, columns = padded_size(*operation.grid(CELL, height, width))
-        # Tensors are float32 here, and no layer writes over its residual: up to half as much again.
-        return 3 * operation.arena_bytes(CELL * rows, CELL * columns)
+        arena = operation.arena * floats_per_byte(operation, height, width) * FLOAT32.itemsize
+        # About half as much again is left for what the threads hold.
+        return arena + operation.arena_bytes(height, width)
