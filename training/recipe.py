@@ -74,6 +74,7 @@ class Recipe:
     impulses: float = _added(0.025)
     stripes: float = _added(0.025)
     coarse_jpeg: float = _added(0.03)
+    coded: float = _added(0.02)
     crowded: float = _added(0.025)
     cluster: float = _added(0.015)
     ct: float = _added(0.015)

@@ -1,4 +1,4 @@
-"""--luma, --chroma and --wrap."""
+"""--luma, --chroma, --precision and --wrap."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from cli_support import noisy, run, save
 from PIL import Image, ImageOps
 from scipy import ndimage
 
-from denoise import denoise, read
+from denoise import backends, denoise, read
 from denoise.graph.corrections import LUMA_WEIGHTS
 
 FAST = "--quality", "fast"
@@ -31,6 +31,13 @@ def test_luma_and_chroma_default_to_the_strength(flags, luma, chroma):
     np.testing.assert_array_equal(read("b.png").pixels, expected)
 
 
+def test_a_folder_hears_once_that_mixed_precision_is_not_used(monkeypatch):
+    monkeypatch.setattr(backends.get("cpu"), "_has_denied_fp8", False)
+    result = run(save("a.png"), save("b.png"), "out/", *FAST, "--precision", "MIXED")
+    assert (result.status, result.err.count("mixed precision is not used")) == (0, 1)
+    np.testing.assert_array_equal(read("out/b.png").pixels, denoise(noisy(), "fast", device="cpu"))
+
+
 def test_colour_noise_goes_while_the_grain_stays():
     pixels = noisy((96, 96, 3))
     assert "warning" not in run(save("a.png", pixels), "b.png", *FAST, "--luma", 0).err
@@ -46,6 +53,8 @@ def test_colour_noise_goes_while_the_grain_stays():
         ("--chroma 0 --filter median --filter nlm", "--chroma has no effect on median, nlm; only"),
         ("--luma 2.5", "luma must be a number from 0 to 2, not 2.5"),
         ("--chroma nan", "chroma must be a number from 0 to 2, not nan"),
+        ("--precision mixed --filter dct", "--precision has no effect on dct; only the neural"),
+        ("--precision fp8", "precision must be"),
         ("--wrap z", "--wrap must be x, y or xy, not 'z'"),
         ("--wrap=", "--wrap must be x, y or xy, not ''"),
     ],

@@ -2,8 +2,10 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import emulator
+import numpy as np
 import pytest
 import reference
 from disassembly import ARCHITECTURES, check_builds
@@ -12,8 +14,10 @@ from denoise import models
 from denoise.backends.cuda import compiler
 from denoise.backends.cuda.backend import CudaBackend
 from denoise.backends.cuda.convolution import ConvolutionKernel
+from denoise.backends.cuda.network_kernel import Addresses
 from denoise.compiler.fusion import compile_network
 from denoise.errors import DeviceError
+from denoise.graph.network import Convolution
 
 # Between them these widths need every tile that a model can.
 WIDTHS = ([32, 64, 128], [64, 96])
@@ -49,6 +53,43 @@ def test_convolutions_use_tensor_cores_and_do_not_spill(architecture):
         elif not kernel["READS_FP8"]:
             assert re.search(r"HMMA\.16816", code)
     assert (architecture == "sm_90a") == any("HGMMA" in code for code in codes.values())
+
+
+@pytest.mark.parametrize(
+    ("architecture", "stages", "fuses", "fp8"),
+    [
+        ("sm_75", 1, False, False),
+        ("sm_80", 2, True, False),
+        ("sm_86", 1, False, False),
+        ("sm_89", 1, True, True),
+        ("sm_100", 2, True, False),
+        ("sm_120", 1, True, True),
+    ],
+)
+def test_each_generation_gets_tiles_that_suit_it(architecture, stages, fuses, fp8):
+    card = emulator.card(*ARCHITECTURES[architecture])
+    chosen = kernels(card)
+    layers = [each for each in chosen if each.name == "convolution_mma"]
+    for each in layers:
+        assert each["BLOCKS"] >= 2
+        assert each["BLOCKS"] * (each.shared_bytes + 1024) <= card.shared_per_multiprocessor
+    wide = [each for each in layers if (each["SIDE"], each["TILE_COLUMNS"]) == (3, 64)]
+    assert {each["STAGES"] for each in wide if not each["READS_PIXELS"]} == {stages}
+    assert any(each.name == "residual_block_mma" for each in chosen) == fuses
+    assert any(each["READS_FP8"] for each in chosen) == fp8
+
+
+@pytest.mark.parametrize("multiprocessors", [1, 14, 114, 132])
+@pytest.mark.parametrize("architecture", ["sm_89", "sm_90a"])
+def test_a_1x1_layer_fills_the_card_once(monkeypatch, architecture, multiprocessors):
+    card = replace(emulator.card(*ARCHITECTURES[architecture]), multiprocessors=multiprocessors)
+    device, grids = emulator.EmulatedDevice(card), []
+    monkeypatch.setattr(device, "prepare_launch", lambda _, blocks, *__: grids.append(blocks))
+    step = ConvolutionKernel(Convolution("up", np.ones((512, 256, 1, 1), np.float16)), card)
+    step.bind(device, Addresses(0, 0, 0, 0), (270, 480), False)
+    # On Hopper a block keeps the weights of one of the four column tiles.
+    expected = max(multiprocessors // 4, 1) * 4 if card.path == "wgmma" else 2 * multiprocessors
+    assert grids == [expected]
 
 
 @pytest.fixture

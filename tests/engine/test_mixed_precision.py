@@ -97,7 +97,7 @@ def test_layer_reads_and_writes_fp8(fp8_backend, inputs, outputs, side, resampli
 
     with fp8_backend.active():
         halves, rounded = run_layer(fp8_backend.device, layer, features, residual, expected.shape)
-    # Real tensor cores keep only about 14 bits of a sum of FP8 products, and there are up to 72 sums.
+    # Hopper keeps only about 14 bits of a sum of FP8 products, at each of up to 72 steps.
     loose_sums = layer.fp8 and fp8_backend.xp is not np
     error = 72 * 2**-14 * np.abs(expected - residual).max() if loose_sums else 1e-4
     np.testing.assert_allclose(halves.astype(np.float64), expected, 2**-11, error)
@@ -134,7 +134,7 @@ def test_a_device_without_fp8_says_so_once_and_gives_the_usual_result():
 
 
 def test_an_unknown_precision_is_refused():
-    with pytest.raises(InputError, match="fp16.*mixed"):
+    with pytest.raises(InputError, match=r"fp16.*mixed"):
         denoise(np.zeros((8, 8), np.uint8), precision="int8")
 
 

@@ -26,6 +26,7 @@ class FrameRecipe(Recipe):
     photon: float = 0.1
     photomultiplier: float = 0.1
     processed: float = 0.2
+    coded: float = 0.3
     clean: float = 0.3
     low_noise: float = 0.08
     impulses: float = 0.015

@@ -135,10 +135,10 @@ def sharpened(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     scene = scenes.through_lens(rng, dataset, recipe, widest_zoom=2.5, flat=0.12)
     amount, radius = rng.uniform(0.4, 3), rng.uniform(0.7, 1.8)
     scene = sharpen(scene, amount * rng.uniform(0.2, 0.7), radius).clamp(0, 1)
-    scene = rng.either(
-        0.4, 0.06 + 0.9 * scene ** rng.uniform(1.5, 3), scene
-    )  # dusk, and deep shade
-    grain = sharpen(blur(rng.normal(), rng.uniform(0.4, 0.9)), amount, radius)
+    at_dusk = 0.06 + 0.9 * scene ** rng.uniform(1.5, 3)
+    scene = rng.either(0.4, at_dusk, scene)
+    # Any coarser, and it could not be told from a carpet.
+    grain = sharpen(blur(rng.normal(), rng.uniform(0.4, 0.72)), amount, radius)
     # Line buffers make a camera treat rows and columns differently.
     grain = grain + (grain.roll(1, 2) + grain.roll(-1, 2)) * rng.uniform(-0.1, 0.15)
     grain = rng.either(0.5, grain.mT, grain)

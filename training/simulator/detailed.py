@@ -74,9 +74,8 @@ def mottled(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     relief = sharpen(relief, rng.uniform(-0.5, 1.5).clamp(min=0), rng.uniform(0.8, 1.8))
     relief = relief - relief.mean((2, 3), keepdim=True)
 
-    ground = (
-        rng.log_uniform(0.12, 0.8) * (rng.uniform(-1, 1, channels=3) * rng.uniform(0, 0.4)).exp()
-    )
+    hue = rng.uniform(-1, 1, channels=3) * rng.uniform(-0.15, 0.4).clamp(min=0)
+    ground = rng.log_uniform(0.1, 0.8) * hue.exp()
     shading = smooth_field(rng, rng.log_uniform(15, 60)) * rng.uniform(0.02, 0.35)
     tint = smooth_field(rng, rng.uniform(2, 6), 3) * rng.log_uniform(0.003, 0.03)
     # Anything fainter could as well be grain.

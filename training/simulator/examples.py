@@ -22,6 +22,7 @@ from training.simulator import (
     scientific,
     star_fields,
     tomography,
+    video_codec,
 )
 from training.simulator.floors import simulate_floor
 from training.simulator.imaging import LEVEL, rms, smooth_below, smooth_field
@@ -50,6 +51,7 @@ KINDS: dict[str, Callable[[RandomSource, Dataset, Recipe], Pairs]] = {
     "impulses": artefacts.impulses,
     "stripes": artefacts.stripes,
     "coarse_jpeg": artefacts.coarse_jpeg,
+    "coded": video_codec.coded,
     "crowded": star_fields.crowded,
     "cluster": star_fields.cluster,
     "ct": tomography.ct,

@@ -10,7 +10,7 @@ from training.simulator.random_source import RandomSource
 
 _UNEVEN = 0.04  # the chance that a part of the picture is far cleaner than the crop, as an inset is
 # How much weaker a kind's noise may be elsewhere in the same picture.
-_CAMERAS = ("assorted", "raw", "processed", "edited", "low_noise", "mottled")
+_CAMERAS = ("assorted", "raw", "processed", "coded", "edited", "low_noise", "mottled")
 _QUIETEST = (
     dict.fromkeys(_CAMERAS, 0.4)
     | dict.fromkeys(("photon", "hdr", "quantised"), 0.12)

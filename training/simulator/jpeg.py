@@ -32,12 +32,12 @@ _CHROMA = (
 
 
 @cache
-def _cosines(size: int, device: torch.device) -> Tensor:
-    """The matrix that transforms every run of 8 samples along an edge."""
+def cosines(size: int, device: torch.device, block: int = 8) -> Tensor:
+    """The matrix that transforms every block of samples along an edge."""
     steps = indices(size, device)
-    frequency, position = steps[:, None] % 8, steps % 8
-    basis = torch.cos((2 * position + 1) * frequency * (torch.pi / 16))
-    basis = basis * (steps[:, None] // 8 == steps // 8)
+    frequency, position = steps[:, None] % block, steps % block
+    basis = torch.cos((2 * position + 1) * frequency * (torch.pi / (2 * block)))
+    basis = basis * (steps[:, None] // block == steps // block)
     return basis / basis.square().sum(1, keepdim=True).sqrt()
 
 
@@ -45,7 +45,7 @@ def _quantise(channels: Tensor, table: Tensor, coarseness: Tensor) -> Tensor:
     size = channels.shape[-1]
     if size % 8:
         channels = F.pad(channels, (0, -size % 8, 0, -size % 8), mode="replicate")
-    basis = _cosines(channels.shape[-1], channels.device)
+    basis = cosines(channels.shape[-1], channels.device)
     blocks = len(basis) // 8
     quantum = (table.repeat(blocks, blocks) * coarseness).round().clamp(1, 255) / 255
     coefficients = (basis @ channels @ basis.T / quantum).round() * quantum
