@@ -5,18 +5,21 @@ unrolled, and one over `Code.range` becomes a loop. NumPy needs a pass over memo
 a layer, which takes about half as long again, and a C extension would need a wheel for each system.
 """
 
+import ctypes
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from inspect import signature
 from itertools import count
+from math import factorial, log
 from typing import Any, NamedTuple
 
 import numpy as np
 
 INTEGER, POINTER = "i64", "ptr"
 _ELEMENTS: dict[np.dtype, str] = {np.dtype(np.uint8): "i8", np.dtype(np.float32): "float"}
+_Kernel = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
 _compiling = threading.Lock()
 _engines: list[object] = []  # code lives as long as its engine
 
@@ -36,6 +39,11 @@ class Processor(NamedTuple):
         from llvmlite import binding
 
         return cls(binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
+
+    @property
+    def lanes(self) -> int:
+        """The floats in a register, or in two where registers have only four."""
+        return 16 if "+avx512f" in self.features else 8
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,10 @@ class Value:
     def __truediv__(self, other: "Value | float") -> "Value":
         return self._arithmetic("div", other)
 
+    def halved(self) -> "Value":
+        """An integer's half, rounded down."""
+        return self._arithmetic("ashr", 1)
+
     def _arithmetic(self, operation: str, other: "Value | float") -> "Value":
         # `contract` lets a product and a sum become one fused multiply-add.
         operation = operation if self.type == INTEGER else f"f{operation} contract"
@@ -82,6 +94,19 @@ class Value:
         truth = "i1" if self.type == INTEGER else self.type.replace("float", "i1")
         is_less = self.code.emit(truth, f"{compare} {self}, {other.name}")
         return self.code.emit(self.type, f"select {is_less}, {then}, {otherwise}")
+
+    def exp2(self) -> "Value":
+        """Within 3e-7 of itself, for exponents from -126 to 127."""
+        code, words = self.code, self.type.replace("float", "i32")
+        # This sum is rounded to a whole number, which its lowest bits then hold.
+        shifted = self + 1.5 * 2**23
+        fraction, power = self - (shifted - 1.5 * 2**23), code.constant(self.type, 0)
+        for order in reversed(range(7)):
+            power = power * fraction + log(2) ** order / factorial(order)
+        whole, bits = (code.emit(words, f"bitcast {each} to {words}") for each in (shifted, power))
+        exponent = code.emit(words, f"shl {whole}, splat (i32 23)")
+        bits = code.emit(words, f"add {bits}, {exponent.name}")
+        return code.emit(self.type, f"bitcast {bits} to {self.type}")
 
     def part(self, first: int, lanes: int) -> "Value":
         chosen = ", ".join(f"i32 {first + lane}" for lane in range(lanes))
@@ -214,6 +239,12 @@ def pack(arguments: Any) -> np.ndarray:
         else:
             table[index] = arguments[index] if kind is int else arguments[index].ctypes.data
     return table
+
+
+def call(kernel: int, arguments: Any) -> None:
+    """Runs a kernel that has no pieces and no scratch on this thread, without the GIL."""
+    table = pack(arguments)
+    _Kernel(kernel)(table.ctypes.data, 0, None)
 
 
 def compile_ir(text: str, processor: Processor) -> int:

@@ -89,7 +89,7 @@ class LayerKernel:
     @property
     def tile(self) -> tuple[int, int]:
         """The blocks of a group and the outputs of a panel, whose sums fill most registers."""
-        return (12, 2 * LINE) if "+avx512f" in self.processor.features else (6, LINE)
+        return (12, 2 * LINE) if self.processor.lanes == LINE else (6, LINE)
 
     @property
     def lanes(self) -> int:

@@ -118,7 +118,7 @@ def _shared(
 def _cells(code: Code, given: Any, row: Value, first: Value) -> Iterator[tuple[Value, Value]]:
     """Loops over a row of cells, giving each one's left pixel and its features from `first` on."""
     start = given.cells + row * given.cells_row + first
-    for column in code.range(code.emit(row.type, f"lshr {given.width + 1}, 1")):
+    for column in code.range((given.width + 1).halved()):
         yield column * CELL, start + column * given.features
 
 
