@@ -12,6 +12,7 @@ from denoise import Pipeline, backends, filters
 from denoise.backends import cpu_count
 from denoise.backends.cpu import arena, stages
 from denoise.backends.cpu.convolution import Features, convolve, layer_stage, prepare_weights
+from denoise.backends.cpu.jit import Processor
 from denoise.backends.threads import for_each
 from denoise.graph.network import Convolution, Resampling
 
@@ -114,3 +115,18 @@ def test_an_error_reaches_the_caller_and_stops_the_other_threads():
     with pytest.raises(MemoryError):
         for_each(work, range(count))
     assert len(started) < count
+
+
+class WideProcessor(Processor):
+    """AVX-512's width, in whatever instructions it has."""
+
+    lanes = 16
+
+
+@pytest.mark.parametrize("step", [filters.DCT(sigma=60), filters.NLM(sigma=60)], ids=["dct", "nlm"])
+@pytest.mark.parametrize("size", [(1, 1), (21, 35)], ids=str)
+def test_patch_filters_are_the_same_in_wide_registers(monkeypatch, step, size):
+    image = noise(*size).astype(np.float32)
+    expected, wide = Pipeline([step], "cpu")(image), WideProcessor("", Processor.here().features)
+    monkeypatch.setattr(Processor, "here", lambda: wide)
+    np.testing.assert_allclose(Pipeline([step], "cpu")(image), expected, 0, 1e-3)

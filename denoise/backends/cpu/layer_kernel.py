@@ -146,12 +146,26 @@ class LayerKernel:
             for output in code.range(given.outputs, panel):
                 weights = given.weights + point * given.weights_point + output * given.inputs
                 for group in code.range(given.blocks, rows):
+                    self._prefetch_target(code, given, group, point, output)
                     lefts = windows + group * given.inputs * self.pitch + point * LINE
                     sums = self._sum_tile(code, lefts, weights, given.inputs)
                     corner = (group * given.outputs + output * rows) * self.pitch + point * LINE
                     for (row, column), total in sums.items():
                         offset = (column * rows + row * LINE) * self.pitch
                         (products + corner + offset).store(total)
+
+    def _prefetch_target(
+        self, code: Code, given: Any, group: Value, point: Value, output: Value
+    ) -> None:
+        """A cell of each block for each point, so that the target arrives during the GEMMs."""
+        rows, panel = self.tile
+        cell = (point.halved() if self.side == 3 else point).at_most(BLOCK**2 - 1)
+        target = given.target + given.target_cells[cell]
+        lines = [target + given.target_slices[output + n] for n in range(0, panel, LINE)]
+        for block in code.range((given.blocks - group).at_most(rows)):
+            start = given.starts[(group + block) * 3 + 2]
+            for line in lines:
+                (line + start).prefetch()
 
     def _sum_tile(
         self, code: Code, windows: Value, weights: Value, inputs: Value
