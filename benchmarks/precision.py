@@ -73,7 +73,7 @@ def main() -> None:
     backend = backends.get("cuda")
     if not backend.networks.has_fp8:
         parser.error(f"{backend.description} has no FP8")
-    tiers = {
+    tiers: dict[str, list[Restore]] = {
         f"`{tier}`": [
             partial(denoise, quality=tier, device="cuda", precision=each) for each in PRECISIONS
         ]

@@ -98,7 +98,7 @@ Statistics = tuple[ImageStatistics, ...]  # one for each group of channels
 
 
 class SampleSorter(Protocol):
-    """What a device's runner of `Normalise` offers, if it can sort a sample where the image is."""
+    """A back end's `sorter`, if it can sort a sample where the image is."""
 
     def sort_sample(
         self, values: Array, alpha: Array | None, nodata: float | None, step: int

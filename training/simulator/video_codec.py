@@ -58,7 +58,7 @@ def compress(rng: RandomSource, rgb: Tensor, step: Tensor) -> Tensor:
 
 def streaked(rng: RandomSource, noise: Tensor, share: Tensor) -> Tensor:
     """Smoothing along edges, which in noise runs along rows here and along columns there."""
-    luma, chroma = to_ycc(noise).split([1, 2], 1)
+    luma, chroma = to_ycc(noise).tensor_split([1], 1)
     rows, columns = rng.coordinates()
     weights = gaussian(-0.5 * ((rows - columns) / rng.log_uniform(0.9, 3)).square())
     fine = luma - blur(luma, 1.5) * rng.uniform(0, 1)

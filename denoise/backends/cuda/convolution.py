@@ -21,7 +21,6 @@ from denoise.graph.network import WIDTH_STEP, Convolution
 WGMMA_TILE_HEIGHT, MMA_TILE_SIDE = 8, 16
 WGMMA_MOST_STAGES, WGMMA_LEAST_STAGES = 8, 4
 BARRIER_BYTES = 256
-PERSISTENT, HALF, FLAT = (1,), 2, 1
 RESERVED_SHARED_BYTES = 1024  # what the driver takes for each block
 # A fused last layer has 16 columns, ordered so that each thread holds one pixel's.
 PIXEL_COLUMNS = 16
@@ -61,7 +60,7 @@ class ConvolutionKernel(NetworkKernel):
         multiprocessors = device.card.multiprocessors
         width = kernel["TILE_WIDTH"] if self._on_wgmma else MMA_TILE_SIDE
         # Rows mean nothing to a 1x1 layer. As wide as a tile, they give it one run of memory.
-        if FLAT and not (border or self._layer.resampling or grid[0] * grid[1] % width):
+        if not (border or self._layer.resampling or grid[0] * grid[1] % width):
             grid = grid[0] * grid[1] // width, width
         column_tiles = -(-self._layer.out_channels // kernel["TILE_COLUMNS"])
         layer = describe_layer(
@@ -74,7 +73,7 @@ class ConvolutionKernel(NetworkKernel):
         if not self._on_wgmma:
             blocks = tiles(MMA_TILE_SIDE, MMA_TILE_SIDE)
             # A 1x1 layer's tiles are brief, so it pays to load one while the last is stored.
-            if self._layer.side in PERSISTENT and not kernel["READS_PIXELS"]:
+            if self._layer.side == 1:
                 blocks = min(blocks, kernel["BLOCKS"] * multiprocessors)
             return self._launcher(device, blocks, layer)
         height = WGMMA_TILE_HEIGHT
@@ -126,7 +125,7 @@ def _wgmma_kernel(layer: Convolution, card: Card, decodes: bool, common: dict[st
     stages = min((room - held * weights) // stage_bytes, WGMMA_MOST_STAGES)
     # A layer that waits on memory asks for its addends as early as it can.
     # Any other leaves them half of the tile's stages to arrive.
-    storing_stages = min(max(tile_stages // HALF, 1), 4) if layer.side == 3 and not decodes else 1
+    storing_stages = min(max(tile_stages // 2, 1), 4) if layer.side == 3 and not decodes else 1
     return Kernel.of(
         "convolution_wgmma",
         threads=384,
