@@ -48,10 +48,11 @@ def compress(rng: RandomSource, rgb: Tensor, step: Tensor) -> Tensor:
         -0.3, 0.8
     )
     is_small = F.interpolate(blocks.float(), scale_factor=8) > 0
-    luma = torch.where(is_small, *(_coded(ycc[:, :1], block, step, rounding) for block in (4, 8)))
+    small, large = (_coded(ycc[:, :1], block, step, rounding) for block in (4, 8))
+    luma = torch.where(is_small, small, large)
     chroma = _coded(F.avg_pool2d(ycc[:, 1:], 2), 4, step * rng.uniform(0.5, 1), rounding)
-    repeated, smooth = (F.interpolate(chroma, rng.size, mode=m) for m in ("nearest", "bilinear"))
-    chroma = rng.either(0.5, repeated, smooth)
+    smooth = F.interpolate(chroma, rng.size, mode="bilinear")
+    chroma = rng.either(0.5, F.interpolate(chroma, rng.size), smooth)
     return to_bytes(to_rgb(torch.cat([luma, chroma], 1)))
 
 
