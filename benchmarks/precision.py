@@ -90,12 +90,12 @@ def main() -> None:
         trials = zip(*(hard_cases.run(each, hard) for each in restores), strict=True)
         return ", ".join(a.name for a, b in trials if a.is_good and not b.is_good) or "none"
 
-    rows = [
-        [name, *(losses(score, each) for each in tiers.values())]
-        for name, score in sets(options.data)
-    ]
-    rows.append(["Hard pictures that fail only when mixed", *map(failures, tiers.values())])
-    print_table(backend.description, ["Mean and largest loss, dB", *tiers], rows)
+    def rows() -> Iterator[list[str]]:
+        for name, score in sets(options.data):
+            yield [name, *(losses(score, each) for each in tiers.values())]
+        yield ["Hard pictures that fail only when mixed", *map(failures, tiers.values())]
+
+    print_table(backend.description, ["Mean and largest loss, dB", *tiers], rows())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from denoise.graph.measurements import (
     Measurements,
     byte_range,
     gather,
+    key_of,
     sample_indices,
     strips_of,
 )
@@ -53,7 +54,7 @@ class ImageStatistics:
     few_values: bool = False  # or pulses on black: a few photons, whatever their type and scale
     nodata: float | None = None  # in the image's own units
     filtered: bool = False  # whether an earlier filter has changed the noise
-    # Given when the image comes in blocks. Otherwise the device takes them.
+    # Given when the image comes in blocks, or the sample misses its data. Or the device takes them.
     measurements: Measurements | None = None
     sampled: Part | None = field(default=None, repr=False)  # only if a filter needs it
     thinned: Part | None = field(default=None, repr=False)  # for gray that is not bytes
@@ -205,7 +206,8 @@ def for_blocks(
     """With the measurements too, for an image that no device will see whole."""
     found = of_sample(sample, whole.shape[:2], channels, whole, nodata)
     measured = (
-        each.measure().of_parts(_part(sample, group, channels), _strips(whole, group, channels))
+        each.measurements
+        or each.measure().of_parts(_part(sample, group, channels), _strips(whole, group, channels))
         for each, group in zip(found, channels.groups, strict=True)
     )
     return tuple(replace(each, measurements=m) for each, m in zip(found, measured, strict=True))
@@ -229,13 +231,35 @@ def _of_thinned(
         part = _part(thinned, group, channels)
         values = _with_nan_where_missing(part, nodata)
         strips = _strips(whole, group, channels) if is_partial else None
-        spread = _range_of(sort_finite(values), thinned.dtype, strips, nodata)
+        ordered = sort_finite(values)
+        spread = _range_of(ordered, thinned.dtype, strips, nodata)
         sparse = values.shape[2] == 1 and has_sparse_photons(values[..., 0], spread)
         fields = spread._replace(few_values=spread.few_values or sparse)._asdict()
-        found.append(
-            ImageStatistics(shape, part[0].shape[2], **fields, nodata=nodata, thinned=part)
-        )
+        each = ImageStatistics(shape, part[0].shape[2], **fields, nodata=nodata, thinned=part)
+        if is_partial and each.channels == 1 and ordered[0] == ordered[-1]:
+            each = _measured_beside(float(ordered[0]), each, _strips(whole, group, channels))
+        found.append(each)
     return tuple(found)
+
+
+def _measured_beside(
+    flat: float, found: ImageStatistics, strips: Iterator[Part]
+) -> ImageStatistics:
+    """With the noise floor of the fullest strip's data, for a gray image whose sample is `flat`.
+
+    Without a floor, a network cannot tell gray noise from texture.
+    """
+    most, densest = 0, None
+    for pixels, alpha in strips:
+        values = _with_nan_where_missing((pixels, alpha), found.nodata)[..., 0]
+        rows, columns = np.nonzero((values < flat) | (values > flat))
+        if len(rows) > most:
+            box = np.s_[rows[0] : rows[-1] + 1, columns.min() : columns.max() + 1]
+            most, densest = len(rows), (pixels[box], alpha if alpha is None else alpha[box])
+    if densest is None or not (measured := found.measure().of_array(*densest)).fine_noise:
+        return found
+    key = key_of(found._in_working_units(*cast(Part, found.thinned)))
+    return replace(found, measurements=measured._replace(key=key))
 
 
 def _range_of(

@@ -7,7 +7,8 @@ import pytest
 from scenes import gain, noisy, photo, rms, shapes, to_bytes
 
 import denoise as package
-from denoise import DenoiseWarning
+from denoise import DenoiseWarning, statistics
+from denoise.arrays import parse_channels
 
 CLEAN = shapes()
 COUNTS = np.rint(noisy(CLEAN) * 4095)  # 12 bits
@@ -171,6 +172,17 @@ def test_sparse_data_that_the_sample_misses_is_still_measured(denoise):
     image[:, 20:60] = noisy(np.full((16, 40), 5e-6), 5e-7)
     inside = np.s_[:, 22:58]
     assert gain(5e-6, image[inside], denoise(image)[inside]) > 6
+
+
+def test_sparse_data_gives_the_noise_floor_that_it_would_alone():
+    image = np.zeros((16, 2000, 1), np.float32)
+    image[:, 20:60, 0] = noisy(np.full((16, 40), 5e-6), 5e-7)
+    gray = parse_channels("L", 1)
+    [found] = statistics.of_image(image, gray, None, needs_sample=False)
+    [for_blocks] = statistics.for_blocks(statistics.take_sample(image), image, gray, None)
+    alone = found.measure().of_array(image[:, 20:60], None)
+    assert found.measurements.fine_noise == alone.fine_noise > 1
+    assert for_blocks.measurements == found.measurements
 
 
 @pytest.mark.parametrize("convert", [to_bytes, np.float32])
