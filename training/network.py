@@ -36,9 +36,7 @@ class Network(nn.Module):
         super().__init__()
         self.description = description
         self.gradient_hooks: dict[str, Callable[[Tensor], Tensor]] = {}  # by the layers' names
-        self.fp8_share = (
-            0.0  # of a batch in training, whose features are rounded as in mixed precision
-        )
+        self.fp8_share = 0.0  # see `Recipe`
         for layer in description.layers:
             *folders, name = layer.name.split(".")
             parent: nn.Module = self

@@ -236,7 +236,8 @@ def _of_thinned(
         sparse = values.shape[2] == 1 and has_sparse_photons(values[..., 0], spread)
         fields = spread._replace(few_values=spread.few_values or sparse)._asdict()
         each = ImageStatistics(shape, part[0].shape[2], **fields, nodata=nodata, thinned=part)
-        if is_partial and each.channels == 1 and ordered[0] == ordered[-1]:
+        has_missed_data = ordered[0] == ordered[-1] and spread.levels.floor < spread.levels.ceiling
+        if has_missed_data and each.channels == 1:
             each = _measured_beside(float(ordered[0]), each, _strips(whole, group, channels))
         found.append(each)
     return tuple(found)

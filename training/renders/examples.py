@@ -103,9 +103,7 @@ def _draw_views(rng: RandomSource, traced: Tensor) -> Pair:
 
 def _pooled(view: Tensor) -> Tensor:
     """At half the size, which has four times the samples a pixel, and mirrored to fill the view."""
-    half = F.avg_pool2d(view, 2)
-    wide = torch.cat([half, half.flip(3)], 3)
-    return torch.cat([wide, wide.flip(2)], 2)
+    return imaging.mirror_tiled(F.avg_pool2d(view, 2))
 
 
 def _nearer(rng: RandomSource, noisy: Tensor, clean: Tensor, views: Tensor) -> Tensor:

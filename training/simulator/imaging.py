@@ -124,3 +124,9 @@ def smooth_below(x: Tensor, threshold: Tensor) -> Tensor:
     mean = blur(x, 1.8)
     variance = (blur(x.square(), 1.8) - mean.square()).mean(1, keepdim=True).clamp(min=0)
     return torch.lerp(x, mean, threshold.square() / (threshold.square() + variance + 1e-9))
+
+
+def mirror_tiled(x: Tensor) -> Tensor:
+    """Twice as high and as wide, with no seam."""
+    wide = torch.cat([x, x.flip(3)], 3)
+    return torch.cat([wide, wide.flip(2)], 2)

@@ -11,6 +11,7 @@ from training.simulator.imaging import (
     LEVEL,
     blur,
     gray_where,
+    mirror_tiled,
     rms,
     sharpen,
     smooth_below,
@@ -32,8 +33,7 @@ def _from_afar(rng: RandomSource, scene: Tensor) -> Tensor:
     half = torch.lerp(mean, half, rng.uniform(1, 1.8))
     half = torch.lerp(half.mean(1, keepdim=True), half, rng.factor(0.3, 1, 2.5))
     half = (half * rng.factor(0.3, 1, 2.5)).clamp(0, 1)  # blown out, as blossom and stained glass
-    wide = torch.cat([half, half.flip(3)], 3)
-    return soften_colour(torch.cat([wide, wide.flip(2)], 2), rng.uniform(0.6, 1.5))
+    return soften_colour(mirror_tiled(half), rng.uniform(0.6, 1.5))
 
 
 def _save(rng: RandomSource, scene: Tensor, gray: float) -> Pairs:
