@@ -19,12 +19,14 @@ _GOOD, _HARMFUL = 0.7, 1.0  # its squared error, in shares of the noise's
 
 def _turn(cells: Tensor, flips: list[Tensor], back: bool) -> Tensor:
     """Mirror the pictures that `flips` marks: top to bottom, left to right, along the diagonal."""
-    pixels = F.pixel_shuffle(cells[:, :SAMPLES], 2)
+    guides = cells[:, FEATURES:]
+    pixels = F.pixel_shuffle(torch.cat([cells[:, :SAMPLES], guides], 1), 2)
     mirrors = [lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.mT]
-    others = cells[:, SAMPLES:]
+    others = cells[:, SAMPLES:FEATURES]
     for flip, mirror in list(zip(flips, mirrors, strict=True))[:: -1 if back else 1]:
         pixels, others = (torch.where(flip, mirror(x), x) for x in (pixels, others))
-    return torch.cat([F.pixel_unshuffle(pixels, 2), others], 1)
+    image, guides = F.pixel_unshuffle(pixels, 2).split([SAMPLES, guides.shape[1]], 1)
+    return torch.cat([image, others, guides], 1)
 
 
 def ask_turned(teacher: Network, features: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from denoise.graph.normalisation import MEASUREMENTS
 from denoise.graph.sampling import enlarge, squares
 
 NEIGHBOURS = "neighbours"
-MOST_RADIUS = 4  # how many frames away a neighbour can be
+MOST_RADIUS = 5  # how many frames away a neighbour can be
 BLOCK = STEP  # pixels that move together; a node of the motion spans 2x2 blocks
 TAPS = 4
 CUBIC = -0.6  # the parameter of Keys's cubic; a little sharper than his -0.5

@@ -7,6 +7,7 @@ The description is plain data. It is stored as JSON in the weights file, and the
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 from denoise.graph import IMAGE
@@ -145,13 +146,17 @@ class Description:
         """The names of those that mixed precision multiplies in 8 bits.
 
         At a cell's own resolution, rounding would reach the picture almost unfiltered, and a 1x1
-        layer waits on memory whatever its arithmetic.
+        layer waits on memory whatever its arithmetic. A residual block's input carries the picture
+        itself, so its rounding costs most, unless there are many channels to share the error.
         """
-        shapes = self.shapes
+        shapes, added = self.shapes, {layer.add for layer in self.layers}
         return {
             layer.name
-            for layer, depth in zip(self.layers, self.depths, strict=True)
-            if layer.kind == "3x3" and depth and not any(n % WIDE for n in shapes[layer.name][:2])
+            for (source, layer), depth in zip(pairwise(self.layers), self.depths[1:], strict=True)
+            if layer.kind == "3x3"
+            and depth
+            and not any(n % WIDE for n in shapes[layer.name][:2])
+            and (source.name not in added or source.channels > WIDE)
         }
 
     def to_json(self) -> str:

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from denoise import Pipeline, filters
 from training import network
 from training.dataset import Dataset
+from training.frames.clips import is_clipped, is_gray, simulate_clips
 from training.frames.examples import simulate
 from training.frames.recipe import FrameRecipe
 from training.frames.task import FrameTask
@@ -38,6 +39,17 @@ def test_merged_neighbours_are_nearer_the_answer_than_the_frame_is(dataset, kind
     far = features[:, 36:48]
     ratios = (far - answers).square().mean((1, 2, 3)) / answers.square().mean((1, 2, 3))
     assert ratios.median() < 0.3
+
+
+@pytest.mark.parametrize("compressed", [0, 1])
+def test_compressed_clips_keep_white_noise_and_gray_stays_gray(dataset, compressed):
+    torch.manual_seed(0)
+    clips = simulate_clips(dataset, TINY.changed([f"compressed={compressed}"]), {"gaussian": 32})
+    unclipped = ~is_clipped(clips.noisy).flatten()
+    noise = ((clips.noisy - clips.clean) / clips.sigma)[unclipped]
+    assert noise.std((1, 2, 3)).sub(1).abs().max() < 0.05
+    assert is_gray(clips.noisy).any()
+    assert torch.equal(is_gray(clips.noisy), is_gray(clips.neighbours[:, 0]))
 
 
 def test_a_step_trains_the_new_inputs_and_the_engine_runs_the_result(dataset, tmp_path):

@@ -300,6 +300,13 @@ def test_a_teacher_is_asked_in_every_orientation_and_padding_stays_at_the_end():
     assert corners_seen(torch.rand(1, 3, 8, 5)) == 2
 
 
+def test_guides_are_turned_with_the_picture():
+    features = features_seen(torch.rand(1, 3, 8, 8)).expand(50, -1, -1, -1)
+    guides = torch.rand(50, 24, 4, 4)
+    answers = ask_turned(lambda turned: turned[:, 28:], torch.cat([features, guides], 1))
+    assert torch.equal(answers, guides[:, 12:])
+
+
 class Capturable(TorchDispatchMode):
     """Fails on what a CUDA graph cannot hold: reading a value back, or uploading one."""
 

@@ -11,7 +11,7 @@ from training.dataset import Dataset
 from training.frames.movement import neighbours_of, times
 from training.frames.recipe import FrameRecipe
 from training.recipe import Recipe
-from training.simulator import additive, scenes
+from training.simulator import additive, jpeg, scenes
 from training.simulator.examples import KINDS
 from training.simulator.imaging import gaussian, gray_where, to_bytes
 from training.simulator.low_counts import pulses
@@ -20,7 +20,7 @@ from training.simulator.random_source import RandomSource
 from training.simulator.scientific import scan_lag
 
 COUNTED = ("photon", "photomultiplier")
-_SMEARED = 0.25
+_SMEARED = 0.35
 
 
 class Clips(NamedTuple):
@@ -83,10 +83,15 @@ def _white(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     weights = gaussian(-0.5 * ((rows - columns) / rng.log_uniform(0.6, 4)).square())
     weights = weights / weights.sum(-1, keepdim=True)
     blurred = rng.either(0.3, weights @ clean, clean @ weights.mT)
-    again = blurred + sigma * gray_where(is_gray(noisy), rng.normal(3))
-    again = torch.where(is_clipped(noisy), to_bytes(again), again)
+    again = _with_new_noise(rng, Pairs(noisy, blurred, sigma))
     smeared = rng.bernoulli(_SMEARED)
     return Pairs(torch.where(smeared, again, noisy), torch.where(smeared, blurred, clean), sigma)
+
+
+def _with_new_noise(rng: RandomSource, pairs: Pairs) -> Tensor:
+    """The clean pictures with white noise. They are gray, or clipped, where the noisy ones are."""
+    noisy = pairs.clean + pairs.sigma * gray_where(is_gray(pairs.noisy), rng.normal(3))
+    return torch.where(is_clipped(pairs.noisy), to_bytes(noisy), noisy)
 
 
 def _around(rng: RandomSource, pairs: Pairs, recipe: FrameRecipe, white: int) -> Clips:
@@ -95,6 +100,7 @@ def _around(rng: RandomSource, pairs: Pairs, recipe: FrameRecipe, white: int) ->
     That keeps any kind's grain and tails. The first pairs have `white` noise, which is drawn anew.
     """
     frames = neighbours_of(rng, torch.cat([pairs.clean, pairs.sigma], 1), recipe)
+    _compress_each_frame(pairs, frames, (torch.rand(white) < recipe.compressed).nonzero()[:, 0])
     own = ((pairs.noisy - pairs.clean) / (pairs.sigma + 1e-6)).clamp(-50, 50)
     count = frames.shape[1]
     rows, columns = (random.sample(range(rng.size), count) for _ in "yx")
@@ -107,6 +113,30 @@ def _around(rng: RandomSource, pairs: Pairs, recipe: FrameRecipe, white: int) ->
     noise = shared * own[:, None] + (1 - shared.square()).sqrt() * noise
     neighbours = frames[:, :, :3] + noise * frames[:, :, 3:]
     return Clips(*pairs, neighbours, torch.zeros_like(pairs.sigma[..., :1, :1]))
+
+
+def _compress_each_frame(pairs: Pairs, frames: Tensor, chosen: Tensor) -> None:
+    """In place, before the white noise of the `chosen` clips.
+
+    In real footage the finest detail, and that of colour above all, differs from frame to frame.
+    A moved still repeats it exactly, which would teach the network to trust it.
+    """
+    if not len(chosen):
+        return
+    noisy, clean, sigma = (x[chosen] for x in pairs)
+    rng = RandomSource(len(chosen), clean.shape[-1], clean.device)
+    coarseness = rng.log_uniform(0.25, 0.9)
+    # The blocks lie anywhere, so that their place teaches nothing.
+    shift = random.sample(range(rng.size), 2)
+
+    def compressed(frame: Tensor) -> Tensor:
+        coded = jpeg.compress(rng, frame.roll(shift, (2, 3)), coarseness, subsampled=1)
+        return gray_where(is_gray(noisy), coded.roll([-each for each in shift], (2, 3)))
+
+    for neighbour in frames.unbind(1):
+        neighbour[chosen, :3] = compressed(neighbour[chosen, :3])
+    pairs.clean[chosen] = clean = compressed(clean)
+    pairs.noisy[chosen] = _with_new_noise(rng, Pairs(noisy, clean, sigma))
 
 
 def _counted(rng: RandomSource, dataset: Dataset, recipe: FrameRecipe, kind: str) -> Clips:

@@ -40,7 +40,7 @@ def neighbours_of(rng: RandomSource, picture: Tensor, recipe: FrameRecipe) -> Te
 
 def _path(rng: RandomSource, time: Tensor) -> Tensor:
     """Each pixel's displacement: a steady drift that warps the picture, and a random walk."""
-    speed = rng.log_uniform(0.15, 9)
+    speed = rng.log_uniform(0.2, 12)
 
     def field() -> Tensor:
         broad = smooth_field(rng, rng.log_uniform(25, 120), 2) * rng.log_uniform(0.03, 0.4)
@@ -68,7 +68,7 @@ def _changed(rng: RandomSource, frames: Tensor, time: Tensor, changes: Tensor) -
     scale = rng.either(0.7, rng.log_uniform(0.6, 1.6), rng.log_uniform(1.5, 8))[:, None]
     detail = frames - blur(frames, scale)
     where = (2 * smooth_field(rng, rng.log_uniform(10, 60)) + rng.uniform(-3, 3)).sigmoid()
-    rate = rng.log_uniform(0.08, 1.0) * rng.bernoulli(0.7) * where
+    rate = rng.log_uniform(0.15, 1.2) * rng.bernoulli(0.8) * where
     angle = (rate[:, None] * time.abs() ** rng.uniform(0.2, 1)[:, None] * changes).clamp(max=1.57)
     other = blur(per_frame(rng, count, 1, rng.size, rng.size), 0.6 * scale) * 2.1 * scale
     other = other * blur(detail[:, :1].square().mean(2, keepdim=True), 2.0).sqrt()
@@ -77,7 +77,7 @@ def _changed(rng: RandomSource, frames: Tensor, time: Tensor, changes: Tensor) -
         amount = (rng.log_uniform(least, most) * rng.bernoulli(chance))[:, None] * changes
         return amount * (per_frame(rng, count) + per_frame(rng, 1) * (1 + time / 2))
 
-    sharpness = varying(0.4, 0.03, 0.25).clamp(-1, 0.6)
+    sharpness = varying(0.55, 0.04, 0.3).clamp(-1, 0.6)
     frames = frames + detail * (angle.cos() - 1 + sharpness) + other * angle.sin()
     shade = 1 + smooth_field(rng, rng.log_uniform(5, 60)) * rng.uniform(0, 1.5)
     return frames * (varying(0.4, 0.002, 0.06) * shade[:, None]).exp()

@@ -10,7 +10,7 @@ CROPS = 4  # each clip is twice the patch's side, which leaves room for motion
 
 @dataclass(frozen=True)
 class FrameRecipe(Recipe):
-    groups: str = "1-1,2-4"  # the neighbours that are merged into one input, by their distance
+    groups: str = "1-1,2-5"  # the neighbours that are merged into one input, by their distance
 
     fresh: int = 1536
     pool: int = 6144
@@ -35,12 +35,15 @@ class FrameRecipe(Recipe):
     quantised: float = 0.0
 
     # Chances, for each clip.
+    graphics: float = 0.06
+    patterns: float = 0.02
     still: float = 0.22  # nothing moves
     ends: float = 0.35  # it has fewer frames than the model takes
     alone: float = 0.08  # it has no neighbour, as where frames repeat exactly
     cuts: float = 0.08
     flashes: float = 0.3  # small things are in one frame only
     shared_noise: float = 0.08  # neighbours repeat some of the frame's noise, as codecs make them
+    compressed: float = 0.75  # its frames were compressed before they got white noise
     subsampled: float = 0.25  # its chroma is 4:2:0
     non_blind: float = 0.15
     stretched: float = 0.3

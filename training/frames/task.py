@@ -9,7 +9,8 @@ from training.frames.examples import inputs_of, simulate
 from training.frames.recipe import FrameRecipe
 from training.loop import working_type
 from training.loss import loss
-from training.network import SAMPLES, TIERS, Network
+from training.network import SAMPLES, TIERS, Network, load_on
+from training.pool import ask_turned, trust
 from training.simulator.examples import Examples
 from training.task import run
 
@@ -24,6 +25,7 @@ class FrameTask:
         self.refreshes_to_fill = max(1, recipe.pool // recipe.fresh)
         self._size, self._oldest = self.refreshes_to_fill * recipe.fresh, 0
         half = working_type(recipe, self.device)
+        self._teacher = load_on(recipe.teacher, self.device, half) if recipe.teacher else None
         kinds = (self.description.feature_count, half), (SAMPLES, torch.float32), (1, half)
         # Channels last, as the convolutions want them.
         shape = self._size, recipe.patch // 2, recipe.patch // 2
@@ -31,7 +33,11 @@ class FrameTask:
 
     @torch.no_grad()
     def refresh(self) -> None:
-        for stored, fresh in zip(self._pool, simulate(self.dataset, self.recipe), strict=True):
+        features, answers, weights = simulate(self.dataset, self.recipe)
+        if self._teacher is not None:
+            taught = ask_turned(self._teacher, features.to(self._pool[0].dtype)).float()
+            answers = answers.lerp(taught, trust(taught, answers) * self.recipe.distil)
+        for stored, fresh in zip(self._pool, (features, answers, weights), strict=True):
             stored[self._oldest : self._oldest + len(fresh)] = fresh.permute(0, 2, 3, 1)
         self._oldest = (self._oldest + self.recipe.fresh) % self._size
 

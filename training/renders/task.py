@@ -12,6 +12,7 @@ from training.dataset import Dataset
 from training.encoding import encode_inputs
 from training.loop import working_type
 from training.network import ALIGNMENT, SAMPLES, TIERS, VALUE_GAIN, Network, load_on
+from training.pool import ask_turned
 from training.recipe import Recipe
 from training.renders.examples import make_examples
 from training.simulator.imaging import rms
@@ -43,8 +44,7 @@ class RenderRecipe(Recipe):
     mean_weight: float = 0.08
     reuse: float = 3.0
     stronger: float = 0.025
-    # A teacher's result for the input suits a smaller student. Its result for the target, whose
-    # noise is most of a step's, lets a network teach itself.
+    # A teacher answers for the input, in a random orientation, or it denoises the target.
     teacher_sees: str = "input"
 
     def __post_init__(self) -> None:
@@ -90,7 +90,8 @@ class RenderTask:
 
     def _taught(self, teacher: Network, features: Tensor, answers: Tensor) -> Tensor:
         if self._recipe.teacher_sees == "input":
-            return answers.lerp(run(teacher, features) / VALUE_GAIN, self._recipe.distil)
+            taught = ask_turned(teacher, features.to(self._features.dtype)).float()
+            return answers.lerp(taught / VALUE_GAIN, self._recipe.distil)
         shown = features.clone()
         shown[:, :SAMPLES] += answers * VALUE_GAIN * features[:, SAMPLES : SAMPLES + 1]
         change = run(teacher, shown) / VALUE_GAIN

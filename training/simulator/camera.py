@@ -64,8 +64,9 @@ def _save(rng: RandomSource, noisy: Tensor, clean: Tensor, compressed: float) ->
 def raw(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     """No noise reduction: the sensor's noise through the tone curve, sometimes sharpened."""
     curve = ToneCurve(rng)
-    scene = _expose(rng, scenes.through_lens(rng, dataset, recipe, widest_zoom=5, flat=0.12))
-    light = curve.light(scene)
+    # Noise on fabric must go, although the network has learnt to spare the fabric itself.
+    scene = scenes.through_lens(rng, dataset, recipe, widest_zoom=5, flat=0.12, textures=2.5)
+    light = curve.light(_expose(rng, scene))
     photon = rng.either(0.8, rng.log_uniform(8e-4, 3.5e-2), rng.log_uniform(3e-5, 1e-3))
     # Dark frames are dark because they were not amplified, and their noise was not either.
     photon = photon * (light.mean((1, 2, 3), keepdim=True) * 15).clamp(0.25, 1)

@@ -95,16 +95,25 @@ def sharp(
 
 
 def through_lens(
-    rng: RandomSource, dataset: Dataset, recipe: Recipe, widest_zoom: float, flat: float
+    rng: RandomSource,
+    dataset: Dataset,
+    recipe: Recipe,
+    widest_zoom: float,
+    flat: float,
+    textures: float = 1,
 ) -> Tensor:
     """Scenes as a camera's own pixels see them: softer and darker than published photos."""
-    index, _, _ = _choose(rng, dataset, recipe.graphics * 1.5, recipe.textures, recipe.patterns)
+    chances = recipe.graphics * 1.5, textures * recipe.textures, recipe.patterns
+    index, _, _ = _choose(rng, dataset, *chances)
     soft = rng.bernoulli(recipe.soft)
     step = torch.where(soft, rng.log_uniform(1 / widest_zoom, 1.1), rng.log_uniform(0.9, 1.7))
     scene = crop(rng, dataset, index, step)
     # A lens blurs light, not encoded values. Blur also hides the enlarged image's JPEG blocks.
     width = torch.where(soft, rng.uniform(0.25, 0.7) / step + 0.3, rng.uniform(0.2, 0.7))
     scene = blur(scene.square(), width).sqrt()
+    # A colour filter array samples colour half as finely as brightness.
+    colour_width = rng.uniform(0.7, 1.7) * rng.bernoulli(recipe.soft_colour)
+    scene = soften_colour(scene, colour_width).clamp(0, 1)
     return _flatten(rng, _recolour(rng, scene), flat) * rng.factor(0.6, 0.25, 1.1)
 
 
