@@ -1,7 +1,7 @@
 """Noisy clips of each kind of the photo simulator's."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -21,6 +21,7 @@ from training.simulator.scientific import scan_lag
 
 COUNTED = ("photon", "photomultiplier")
 _SMEARED = 0.35
+_STILLER = 2  # a specimen is this many times as likely to be still as a scene
 
 
 class Clips(NamedTuple):
@@ -144,7 +145,8 @@ def _counted(rng: RandomSource, dataset: Dataset, recipe: FrameRecipe, kind: str
     specimen = scenes.fluorescence(rng, dataset) + rng.log_uniform(0.002, 0.1)
     light = rng.either(0.5, specimen, scenes.tissue(rng, dataset))[:, 1:2]
     light = light / light.mean((1, 2, 3), keepdim=True)
-    moved = neighbours_of(rng, light.expand(-1, 3, -1, -1), recipe)[:, :, :1]
+    on_a_stage = replace(recipe, still=_STILLER * recipe.still)
+    moved = neighbours_of(rng, light.expand(-1, 3, -1, -1), on_a_stage)[:, :, :1]
     frames = torch.cat([light[:, None], moved.clamp(min=0)], 1)
     count = frames.shape[1]
 

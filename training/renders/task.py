@@ -91,7 +91,10 @@ class RenderTask:
     def _taught(self, teacher: Network, features: Tensor, answers: Tensor) -> Tensor:
         if self._recipe.teacher_sees == "input":
             taught = ask_turned(teacher, features.to(self._features.dtype)).float()
-            return answers.lerp(taught / VALUE_GAIN, self._recipe.distil)
+            # Mixed as light, since a mix of levels would be darker wherever the target is noisy.
+            noisy = features[:, :SAMPLES] / VALUE_GAIN + _OFFSET
+            own, its = ((STEEPNESS * (noisy + x)).sinh() for x in (answers, taught / VALUE_GAIN))
+            return own.lerp(its, self._recipe.distil).asinh() / STEEPNESS - noisy
         shown = features.clone()
         shown[:, :SAMPLES] += answers * VALUE_GAIN * features[:, SAMPLES : SAMPLES + 1]
         change = run(teacher, shown) / VALUE_GAIN
