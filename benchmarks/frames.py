@@ -71,7 +71,7 @@ def harm(restore: Restore, alone: Restore, clips: Clips, data: Path) -> dict[str
         found[f"Fast object of contrast {contrast}: worst ghost"] = f"{max(ghosts):.1%}"
     for width in 1, 1.5, 2, 3:
         height = np.mean([cases.flash_height(restore, each, width) for each in pictures])
-        found[f"Flash of width {width}: height kept"] = f"{height:.0%}"
+        found[f"Flash of width {width}: height kept"] = f"{height:.1%}"
     stills = {
         "still scene": with_noise(cases.still(pictures[0]), SIGMA),
         "real dark clip": load_clip(data / "photos/low_light_clip"),
@@ -107,11 +107,12 @@ def gpu_times(tier: str, clip: list[np.ndarray]) -> dict[str, float]:
     backend, pipeline = backends.get("cuda"), Pipeline([filters.Neural(tier)], "cuda")
     frame, *others = frames = [backend.xp.asarray(each) for each in clip]
     own, *pyramids = (run(backend, BuildPyramid(), each)[0] for each in frames)
-    estimate = partial(run, backend, EstimateMotion(), own, pyramids)
-    offsets = tuple(n for n in range(-MOST_RADIUS, MOST_RADIUS + 1) if n)
-    neighbours = Neighbours(offsets, tuple(others), estimate()[0])
-    rest = NetworkSettings(BYTE_LEVELS), backend.send(Measurements()), Tile.whole(*frame.shape[:2])
     merges = shipped(f"frames_{tier}").merges
+    radius = max(merge.furthest for merge in merges)
+    estimate = partial(run, backend, EstimateMotion(), own, pyramids[: 2 * radius])
+    offsets = tuple(n for n in range(-radius, radius + 1) if n)
+    neighbours = Neighbours(offsets, tuple(others[: 2 * radius]), estimate()[0])
+    rest = NetworkSettings(BYTE_LEVELS), backend.send(Measurements()), Tile.whole(*frame.shape[:2])
 
     def stream(dtype: type) -> Work:
         return pipeline.stream(cycle([each.astype(dtype) for each in frames])).__next__

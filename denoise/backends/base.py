@@ -198,5 +198,5 @@ class Backend:
 
     def release(self) -> None:
         """Give back the memory that is kept from run to run."""
-        for runner in self.runners.values():
+        for runner in list(self.runners.values()):  # another thread may add some
             runner.release()

@@ -1,5 +1,5 @@
 """The `denoise` command. See docs/cli.md."""
 
-from denoise.cli.command import main
+from denoise.cli.start import main
 
 __all__ = ["main"]

@@ -1,7 +1,5 @@
 """The command's flags. NumPy and all else load only once there is work, to keep `--help` quick."""
 
-import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +8,7 @@ import typer
 from typer import Argument, Option
 
 from denoise import __version__, filters
-from denoise.cli import process
 from denoise.cli.chain import content_of, letters, make_chain, named
-from denoise.cli.messages import tell
-from denoise.errors import DenoiseError
-
-REFUSED = 2  # the exit status when nothing was tried, as for a mistyped flag
 
 # Plain help prints brackets as they are, and saves the 0.2 s that rich's formatter takes to load.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -257,21 +250,3 @@ def command(
         sheet=compare,
     )
     raise typer.Exit(actions.carry_out(plan, chain, device, options, scheduler, as_json))
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command and exit with its status."""
-    process.stop_on_signals()
-    if arguments is None:  # the process is the command's own, and not a caller's
-        process.mend_streams()
-        process.start_and_end_quickly()
-    warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
-    try:
-        if arguments is None and (paths := process.bare_paths()):
-            command(paths)
-        app(arguments, prog_name="denoise")
-    except typer.Exit as end:
-        raise SystemExit(end.exit_code) from None
-    except (DenoiseError, OSError) as error:
-        tell(f"error: {error}")
-        raise SystemExit(REFUSED) from None

@@ -62,10 +62,7 @@ def start_and_end_quickly() -> None:
 
 
 def bare_paths() -> list[str]:
-    """The arguments, if none is a flag. Typer would import pydantic only to pass them on.
-
-    That takes a sixth of a small picture's whole run. On Windows, Typer also expands wildcards.
-    """
+    """The arguments, if none is a flag. Not on Windows, where Typer expands wildcards."""
     words = sys.argv[1:]
     return words if os.name == "posix" and not any(word.startswith("-") for word in words) else []
 

@@ -33,7 +33,7 @@ MOVED = {
     },
     "denoise.backends.self_check": {"denoise.compiler.self_check": "TOLERANCE"},
     "denoise.backends.sources": {"denoise.backends.structs": "SOURCES"},
-    "denoise.cli.command": {_FUNCTIONS: "denoise"},
+    "denoise.cli.command": {_FUNCTIONS: "denoise", "denoise.cli.start": "REFUSED main"},
     "denoise.graph": {},
     "denoise.graph.conditioning": {
         "denoise.graph.normalisation": "FILL_STEPS ISOLATION WORKING_LIMIT limits_of"

@@ -4,9 +4,10 @@ import os
 import subprocess
 import sys
 
-from cli_support import ROOT, save
+from cli_support import ROOT, run, save
 
 from denoise import read
+from denoise.cli import actions, start
 
 LIBRARIES = "OpenEXR PIL astropy av dask numpy.ma rawpy scipy tifffile torch xml zarr"
 OURS = (
@@ -35,6 +36,15 @@ def test_a_png_imports_only_what_it_needs(tmp_path):
     )
     unwanted = {*LIBRARIES.split(), *(f"denoise.{name}" for name in OURS.split())}
     if os.name == "posix":
-        unwanted.add("pydantic")
+        unwanted |= {"pydantic", "typer"}
     assert not unwanted & set(result.stdout.split())
     assert read(target).pixels.shape == read(source).pixels.shape
+
+
+def test_no_flags_mean_the_flags_defaults(monkeypatch, tmp_path):
+    calls = []
+    monkeypatch.setattr(actions, "carry_out", lambda plan, *rest: calls.append((plan.jobs, *rest)))
+    paths = [str(save(tmp_path / "in.png")), str(tmp_path / "out.png")]
+    start._with_no_flags(paths)
+    run(*paths, "--device", "auto")
+    assert repr(calls[0]) == repr(calls[1])

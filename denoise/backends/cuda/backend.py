@@ -2,30 +2,34 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from importlib import import_module
 
 import numpy as np
 
 from denoise.backends.base import ArrayRunner, Backend, Runner
-from denoise.backends.cuda import mosaics, motion, normalisation, recycling, renders
+from denoise.backends.cuda import normalisation, recycling
 from denoise.backends.cuda.compiler import Kernel
 from denoise.backends.cuda.device import CudaDevice
-from denoise.backends.cuda.highlights import HighlightsRunner
 from denoise.backends.cuda.network import CudaNetworks
 from denoise.backends.cuda.patches import DctRunner, NonLocalMeansRunner
 from denoise.backends.cuda.stencil import StencilRunner
 from denoise.backends.cuda.windows import MedianRunner, WienerRunner
-from denoise.backends.mosaics import OPERATIONS
 from denoise.backends.structs import pack
 from denoise.graph import FLOAT64, Array, Layout, Operation
 from denoise.graph.convolution import Convolution2D
-from denoise.graph.highlights import ProtectHighlights
 from denoise.graph.measurements import Measure, Measurements
-from denoise.graph.merging import Merge
-from denoise.graph.motion import BuildPyramid, EstimateMotion
 from denoise.graph.normalisation import Denormalise, Normalise
 from denoise.graph.patches import DctShrinkage, NonLocalMeans
-from denoise.graph.renders import Expose, UndoExposure
 from denoise.graph.windows import LocalWiener, WindowMedian
+
+# For a module of operations, the one with their `runners`. A photo does not wait for its import.
+_LOADED_LATER = {
+    "denoise.graph.highlights": "highlights",
+    "denoise.graph.merging": "motion",
+    "denoise.graph.mosaics": "mosaics",
+    "denoise.graph.motion": "motion",
+    "denoise.graph.renders": "renders",
+}
 
 
 class CudaBackend(Backend):
@@ -41,25 +45,21 @@ class CudaBackend(Backend):
             self.networks = self._networks = CudaNetworks(device)
             self.sorter = normalisation.NormaliseRunner(device)
             self.runners = {
-                BuildPyramid: motion.PyramidRunner(device),
                 Convolution2D: StencilRunner(device),
                 DctShrinkage: DctRunner(device),
                 Denormalise: normalisation.DenormaliseRunner(device),
-                Expose: renders.ExposeRunner(device),
-                UndoExposure: renders.UndoExposureRunner(device),
-                EstimateMotion: motion.MotionRunner(device),
                 LocalWiener: WienerRunner(device),
-                Merge: motion.MergeRunner(device),
                 NonLocalMeans: NonLocalMeansRunner(device),
                 Normalise: self.sorter,
-                ProtectHighlights: HighlightsRunner(device),
                 WindowMedian: MedianRunner(device),
-                **dict.fromkeys(OPERATIONS, mosaics.MosaicRunner(device)),
             }
 
     def runner(self, operation: Operation, result: Layout | None = None) -> Runner | None:
         if isinstance(operation, Normalise | Denormalise) and operation.working_type == FLOAT64:
             return self.arrays
+        name = _LOADED_LATER.get(operation.__module__)
+        if name and type(operation) not in self.runners:
+            self.runners.update(import_module(f"{__package__}.{name}").runners(self.device))
         return super().runner(operation, result)
 
     def active(self) -> AbstractContextManager[None]:

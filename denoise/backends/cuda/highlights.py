@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from denoise.backends.base import count_tiles
+from denoise.backends.base import Runner, count_tiles
 from denoise.backends.cuda.compiler import Kernel
+from denoise.backends.cuda.device import CudaDevice
 from denoise.backends.cuda.filtering import FilterRunner
 from denoise.backends.structs import declared, pack
-from denoise.graph import Array, Layout
+from denoise.graph import Array, Layout, Operation
 from denoise.graph.highlights import BLOCK, MOST_MAGNIFICATION, OUTLYING, ProtectHighlights
 
 THREADS = 128
@@ -40,3 +41,7 @@ class HighlightsRunner(FilterRunner):
         blocks = count_tiles(height, width, BLOCK, THREADS)
         self._launch(KERNELS[channels], blocks, result, result, before, curve)
         return (result,)
+
+
+def runners(device: CudaDevice) -> dict[type[Operation], Runner]:
+    return {ProtectHighlights: HighlightsRunner(device)}

@@ -9,8 +9,9 @@ from denoise.backends.base import Runner
 from denoise.backends.constants import Constants
 from denoise.backends.cuda.compiler import Kernel
 from denoise.backends.cuda.device import CudaDevice
+from denoise.backends.mosaics import OPERATIONS
 from denoise.backends.structs import declared, pack
-from denoise.graph import FLOAT32, Array, Layout
+from denoise.graph import FLOAT32, Array, Layout, Operation
 from denoise.graph.cfa import RADIUS
 from denoise.graph.mosaics import (
     CLIPPED_ALONE,
@@ -98,3 +99,7 @@ def _curve(curve: Curve) -> np.ndarray:
 
 def _by_colour(name: str, values: Sequence[float]) -> dict[str, float]:
     return dict(zip((f"red_{name}", f"green_{name}", f"blue_{name}"), values, strict=True))
+
+
+def runners(device: CudaDevice) -> dict[type[Operation], Runner]:
+    return dict.fromkeys(OPERATIONS, MosaicRunner(device))

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from denoise.backends.base import Launch
+from denoise.backends.base import Launch, Runner
 from denoise.backends.cuda.compiler import Kernel
+from denoise.backends.cuda.device import CudaDevice
 from denoise.backends.cuda.filtering import FilterRunner
 from denoise.backends.cuda.network_kernel import ENCODING
 from denoise.backends.structs import declared, pack
-from denoise.graph import FLOAT32, UINT8, Array, Layout, merging, motion
+from denoise.graph import FLOAT32, UINT8, Array, Layout, Operation, merging, motion
 from denoise.graph.levels import CURVE_GAIN
 from denoise.graph.merging import BLOCK, MOST_RADIUS, Merge
 from denoise.graph.motion import SMOOTHING_RADIUS, STEP, WINDOW, BuildPyramid, EstimateMotion
@@ -135,3 +136,11 @@ class MergeRunner(_Runner):
 
     def explain(self, operation: Merge, height: int, width: int, channels: int) -> list[Launch]:
         return [Launch(operation.title, None, "merge", False)]
+
+
+def runners(device: CudaDevice) -> dict[type[Operation], Runner]:
+    return {
+        BuildPyramid: PyramidRunner(device),
+        EstimateMotion: MotionRunner(device),
+        Merge: MergeRunner(device),
+    }

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from denoise.backends.base import Runner
 from denoise.backends.cuda.compiler import Kernel
+from denoise.backends.cuda.device import CudaDevice
 from denoise.backends.cuda.filtering import FilterRunner
 from denoise.backends.cuda.normalisation import EXTENT, MEASURE_KEY, THREADS, launch_over, strided
 from denoise.backends.structs import declared, pack
-from denoise.graph import FLOAT32, Array, Layout, renders
+from denoise.graph import FLOAT32, Array, Layout, Operation, renders
 from denoise.graph.normalisation import limits_of
 from denoise.graph.renders import HALF, Expose, UndoExposure
 
@@ -84,3 +86,7 @@ class UndoExposureRunner(_ExposureRunner):
         )
         arguments = levels, strided(device, original), self._exposure(operation.gamma, measured)
         launch_over(device, UNDO_EXPOSURE, levels.shape, *arguments, out)
+
+
+def runners(device: CudaDevice) -> dict[type[Operation], Runner]:
+    return {Expose: ExposeRunner(device), UndoExposure: UndoExposureRunner(device)}
