@@ -13,6 +13,7 @@ from test_training import Capturable  # noqa: E402
 from training.dataset import Dataset  # noqa: E402
 from training.renders import tracing  # noqa: E402
 from training.renders.draws import Draws  # noqa: E402
+from training.renders.examples import to_levels
 from training.renders.geometry import Form, Shapes, pointing  # noqa: E402
 from training.renders.materials import Kind  # noqa: E402
 from training.renders.scenes import SCENE, VIEW, LightKind, make_scene  # noqa: E402
@@ -111,3 +112,13 @@ def test_the_task_learns_from_random_scenes_inside_cuda_graphs(tracer):
     with torch.device("meta"), Capturable():
         trainer.task.refresh()
         trainer.step()
+
+
+def test_a_teacher_does_not_darken_a_noisy_target():
+    table, recipe = torch.arange(len(PHOTOS)), RenderRecipe(pool=1, fresh=1, distil=0.5)
+    task = RenderTask(torch.zeros(1, 13, 9, 64, 64), Dataset(PHOTOS, table, table, table), recipe)
+    features, light = torch.zeros(1, 40, 32, 32), torch.empty(1, 12, 32, 32).exponential_()
+    level = to_levels(torch.ones(()))
+    features[:, :12] = 4 * (level - 0.5)
+    answers = task._taught(lambda x: 0 * x[:, :12], features, to_levels(light) - level)
+    torch.testing.assert_close(level + answers, to_levels((light + 1) / 2))
