@@ -213,11 +213,6 @@ def command(
             print(*backends.describe(), sep="\n")
         return
 
-    if not scheduler and device.startswith(("auto", "cuda")):
-        from denoise.backends.cuda.discovery import start_driver
-
-        start_driver()
-
     from denoise.batch import mosaics
     from denoise.cli import actions
 

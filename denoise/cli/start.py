@@ -29,10 +29,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _with_no_flags(paths: list[str]) -> int:
-    from denoise.backends.cuda.discovery import start_driver
-
-    start_driver()
-
     from denoise.batch.job import FileOptions
     from denoise.cli import actions
     from denoise.filters import Neural

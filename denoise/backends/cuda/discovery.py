@@ -1,10 +1,9 @@
-"""Asks the NVIDIA driver what cards there are. It needs no CuPy, and no NumPy to wait for."""
+"""Asks the NVIDIA driver what cards there are. It needs no CuPy."""
 
 import ctypes
 import importlib.util
 import os
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -111,18 +110,11 @@ def _card(index: int) -> Card:
     )
 
 
-def start_driver() -> None:
-    """In the background, since it takes as long as a command's imports. It opens no card."""
-
-    def start() -> None:
-        with suppress(DeviceError):  # `usable_card` reports it
-            call("cuInit", 0)
-
-    threading.Thread(target=start, name="denoise-driver").start()
-
-
 def warm_up(indices: list[int | None]) -> None:
-    """Start these cards while CuPy is imported. `usable_card` reports whatever fails here."""
+    """Start these cards while CuPy is imported. `usable_card` reports whatever fails here.
+
+    Not before NumPy's import, which changes the environment while the driver would be reading it.
+    """
     with suppress(DeviceError, ImportError, OSError, RuntimeError):
         if indices and driver() and importlib.util.find_spec("cupy"):
             with ThreadPoolExecutor(len(indices)) as pool:
