@@ -13,6 +13,7 @@ from denoise.graph import Operation
 from denoise.graph.values import Guide
 from denoise.models import lowering, neighbours, weights
 from denoise.models.description import FORMAT_1_INPUTS, Description, unet
+from denoise.models.fp8_range import within_fp8_range
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 
@@ -39,7 +40,8 @@ class Model:
     def _mixed_operations(self) -> tuple[Operation, ...]:
         encode, *_, decode = self.operations
         chosen = self.description.fp8_layers
-        pairs = zip(self.layers, self.description.layers, strict=True)
+        layers = lowering.layers(self.description, within_fp8_range(self.description, self.tensors))
+        pairs = zip(layers, self.description.layers, strict=True)
         return encode, *(replace(each, fp8=layer.name in chosen) for each, layer in pairs), decode
 
     @property

@@ -106,12 +106,16 @@ def test_layer_reads_and_writes_fp8(fp8_backend, inputs, outputs, side, resampli
 
 
 @pytest.mark.parametrize(
-    ("widths", "depths"), [([64, 128], [1, 2]), ([32, 128, 128], [0, 1, 0])], ids=str
+    ("widths", "depths", "gain"),
+    [([64, 128], [1, 2], 1), ([32, 128, 128], [0, 1, 0], 1), ([32, 128], [0, 1], 4096)],
+    ids=str,
 )
-def test_network_is_within_fp8s_precision(fp8_backend, tmp_path, widths, depths):
-    weights = reference.save_unet(
-        tmp_path / "w.safetensors", reference.random_unet(widths, depths), widths, depths
-    )
+def test_network_is_within_fp8s_precision(fp8_backend, tmp_path, widths, depths, gain):
+    """The gain makes the features far larger than FP8 can hold."""
+    tensors = reference.random_unet(widths, depths)
+    tensors["head.weight"] *= gain
+    tensors["tail.weight"] /= gain
+    weights = reference.save_unet(tmp_path / "w.safetensors", tensors, widths, depths)
     image = np.random.default_rng(0).integers(100, 150, (21, 38, 3), np.uint8)
     exact, mixed = (
         Pipeline([filters.Neural(weights=weights, precision=each)], fp8_backend)(

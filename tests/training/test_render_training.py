@@ -13,7 +13,7 @@ from test_training import Capturable  # noqa: E402
 from training.dataset import Dataset  # noqa: E402
 from training.renders import tracing  # noqa: E402
 from training.renders.draws import Draws  # noqa: E402
-from training.renders.examples import to_levels
+from training.renders.examples import to_levels  # noqa: E402
 from training.renders.geometry import Form, Shapes, pointing  # noqa: E402
 from training.renders.materials import Kind  # noqa: E402
 from training.renders.scenes import SCENE, VIEW, LightKind, make_scene  # noqa: E402
