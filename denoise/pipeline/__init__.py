@@ -149,8 +149,8 @@ class Pipeline:
     ) -> Iterator[Array]:
         """Filter each frame of a clip with the help of its neighbours, and yield them in order.
 
-        A result comes once four more frames have been read, and nine are held at a time. The frames
-        must have one shape and type, and the other arguments describe a frame as in `denoise`.
+        A result comes once up to five more frames have been read, and eleven are held at most. The
+        frames must have one shape and type, and the other arguments describe one as in `denoise`.
         """
         from denoise.pipeline.frames import stream
 
