@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from inspect import signature
 from itertools import count
 from math import factorial, log
 from typing import Any, NamedTuple
@@ -213,18 +212,22 @@ def build(
 ) -> int:
     """The address of a kernel, which takes a table from `pack`, a piece's number and scratch.
 
-    `arguments` is a named tuple's class. Its arrays and floats reach `record` as pointers.
+    `arguments` is a named tuple's class, and may hold others. Its arrays and floats reach `record`
+    as pointers.
     """
-    code, values = Code(), []
+    code, places = Code(), count()
     table, piece, scratch = parameters = [
         Value(code, kind, name)
         for kind, name in [(POINTER, "%table"), (INTEGER, "%piece"), (POINTER, "%scratch")]
     ]
-    for index, field in enumerate(signature(arguments).parameters.values()):
-        entry, kind = table + 2 * index, INTEGER if field.annotation is int else POINTER
-        is_float = field.annotation is float
-        values.append(entry if is_float else code.emit(kind, f"load {kind}, {entry}"))
-    record(code, arguments(*values), piece, scratch)
+
+    def unpack(field: Any) -> Any:
+        if issubclass(field, tuple):
+            return field(*map(unpack, field.__annotations__.values()))
+        entry, kind = table + 2 * next(places), INTEGER if field is int else POINTER
+        return entry if field is float else code.emit(kind, f"load {kind}, {entry}")
+
+    record(code, unpack(arguments), piece, scratch)
     head = f"define void @kernel({', '.join(map(str, parameters))}) nounwind {{"
     declared = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
     return compile_ir("\n".join([declared, head, *code.lines, "ret void }"]), processor)
@@ -232,13 +235,20 @@ def build(
 
 def pack(arguments: Any) -> np.ndarray:
     """A named tuple as 8 bytes for each field. The caller must keep its arrays alive."""
-    table = np.zeros(len(arguments), np.int64)
-    for index, kind in enumerate(type(arguments).__annotations__.values()):
+    fields = list(_fields(arguments))
+    table = np.zeros(len(fields), np.int64)
+    for index, (kind, value) in enumerate(fields):
         if kind is float:
-            table.view(np.float32)[2 * index] = arguments[index]
+            table.view(np.float32)[2 * index] = value
         else:
-            table[index] = arguments[index] if kind is int else arguments[index].ctypes.data
+            table[index] = value if kind is int else value.ctypes.data
     return table
+
+
+def _fields(arguments: Any) -> Iterator[tuple[type, Any]]:
+    """Each one's declared type and its value, with those of nested tuples in their place."""
+    for kind, value in zip(type(arguments).__annotations__.values(), arguments, strict=True):
+        yield from _fields(value) if issubclass(kind, tuple) else [(kind, value)]
 
 
 def call(kernel: int, arguments: Any) -> None:

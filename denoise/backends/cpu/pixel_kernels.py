@@ -18,7 +18,9 @@ from denoise.graph.levels import Levels
 from denoise.graph.measurements import Measurements
 
 
-class _Encoding(NamedTuple):
+class _Image(NamedTuple):
+    """Its pixels, their range of levels, and the cells that hold its features."""
+
     source: np.ndarray
     height: int
     width: int
@@ -28,20 +30,16 @@ class _Encoding(NamedTuple):
     features: int
     low: float
     span: float
+
+
+class _Encoding(NamedTuple):
+    image: _Image
     places: np.ndarray  # each feature's row and column in a cell, and its channel
     terms: np.ndarray  # (4, features): the least, the most, the gain and the bias
 
 
 class _Decoding(NamedTuple):
-    source: np.ndarray
-    height: int
-    width: int
-    channels: int
-    cells: np.ndarray
-    cells_row: int
-    features: int
-    low: float
-    span: float
+    image: _Image
     target: np.ndarray
     averaged: int  # how many of the model's channels make one correction
     channel_step: int  # in features: 0 if every channel takes the same correction
@@ -71,7 +69,7 @@ def encoding(
             # Any sample gives the constant, when it is clipped to that.
             least = most = min(max((sigma or 0.0) / levels.span, least), most)
         terms[:, index] = least, most, each.gain, each.bias(numbers)
-    arguments = _Encoding(*_shared(source, features, levels), places, terms)
+    arguments = _Encoding(_image(source, features, levels), places, terms)
     return Stage(_encoding_kernel(source.dtype), arguments, -(-len(source) // CELL))
 
 
@@ -92,7 +90,7 @@ def decoding(
     assert target.flags.c_contiguous
     assert is_gray or decode.channels in (1, source.shape[2])
     arguments = _Decoding(
-        *_shared(source, features, levels),
+        _image(source, features, levels),
         target=target,
         averaged=averaged,
         channel_step=0 if averaged == decode.channels else CORNERS,
@@ -106,42 +104,40 @@ def decoding(
     return Stage(_decoding_kernel(source.dtype, target.dtype), arguments, -(-len(source) // CELL))
 
 
-def _shared(
-    source: np.ndarray, features: Features, levels: Levels
-) -> tuple[np.ndarray, int, int, int, np.ndarray, int, int, float, float]:
-    """The fields with which both kernels' arguments begin."""
+def _image(source: np.ndarray, features: Features, levels: Levels) -> _Image:
     (height, width, channels), (_, columns, count) = source.shape, features.padded.shape
-    image = np.ascontiguousarray(source), height, width, channels
-    return *image, features.cells, columns * count, count, levels.low, levels.span
+    pixels = np.ascontiguousarray(source), height, width, channels
+    return _Image(*pixels, features.cells, columns * count, count, levels.low, levels.span)
 
 
-def _cells(code: Code, given: Any, row: Value, first: Value) -> Iterator[tuple[Value, Value]]:
+def _cells(code: Code, image: Any, row: Value, first: Value) -> Iterator[tuple[Value, Value]]:
     """Loops over a row of cells, giving each one's left pixel and its features from `first` on."""
-    start = given.cells + row * given.cells_row + first
-    for column in code.range((given.width + 1).halved()):
-        yield column * CELL, start + column * given.features
+    start = image.cells + row * image.cells_row + first
+    for column in code.range((image.width + 1).halved()):
+        yield column * CELL, start + column * image.features
 
 
-def _sample(given: Any, y: Value, x: Value, channel: Value) -> Value:
+def _sample(image: Any, y: Value, x: Value, channel: Value) -> Value:
     """Its index. An odd last row or column is repeated."""
-    pixel = y.at_most(given.height - 1) * given.width + x.at_most(given.width - 1)
-    return pixel * given.channels + channel
+    pixel = y.at_most(image.height - 1) * image.width + x.at_most(image.width - 1)
+    return pixel * image.channels + channel
 
 
-def _levels(given: Any, values: Value) -> Value:
-    return (values - given.low.broadcast(CORNERS)) / given.span.broadcast(CORNERS)
+def _levels(image: Any, values: Value) -> Value:
+    return (values - image.low.broadcast(CORNERS)) / image.span.broadcast(CORNERS)
 
 
 @cache
 def _encoding_kernel(dtype: np.dtype) -> int:
     def record(code: Code, given: Any, row: Value, _: Value) -> None:
-        for first in code.range(given.features, CORNERS):
-            terms = (given.terms + given.features * n + first for n in range(4))
+        image = given.image
+        for first in code.range(image.features, CORNERS):
+            terms = (given.terms + image.features * n + first for n in range(4))
             least, most, gain, bias = (term.load(CORNERS) for term in terms)
             places = [[given.places[(first + n) * 3 + i] for i in range(3)] for n in range(CORNERS)]
-            for left, features in _cells(code, given, row, first):
-                samples = [_sample(given, row * CELL + y, left + x, c) for y, x, c in places]
-                levels = _levels(given, given.source.gather(samples, dtype))
+            for left, features in _cells(code, image, row, first):
+                samples = [_sample(image, row * CELL + y, left + x, c) for y, x, c in places]
+                levels = _levels(image, image.source.gather(samples, dtype))
                 features.store(levels.at_least(least).at_most(most) * gain + bias)
 
     return build(record, _Encoding, Processor.here())
@@ -150,21 +146,23 @@ def _encoding_kernel(dtype: np.dtype) -> int:
 @cache
 def _decoding_kernel(source_type: np.dtype, target_type: np.dtype) -> int:
     def record(code: Code, given: Any, row: Value, _: Value) -> None:
-        names = "scale", "span", "floor", "ceiling", "least", "most", "blend"
-        scale, span, floor, ceiling, least, most, blend = (
+        image = given.image
+        names = "scale", "floor", "ceiling", "least", "most", "blend"
+        scale, floor, ceiling, least, most, blend = (
             getattr(given, name).broadcast(CORNERS) for name in names
         )
-        for channel in code.range(given.channels):
-            for left, features in _cells(code, given, row, channel * given.channel_step):
+        span = image.span.broadcast(CORNERS)
+        for channel in code.range(image.channels):
+            for left, features in _cells(code, image, row, channel * given.channel_step):
                 sums = [code.constant(vector(CORNERS), 0)]
                 for each in code.range(given.averaged, 1, sums):
                     sums[0] += (features + each * CORNERS).load(CORNERS)
                 corners = np.ndindex(CELL, CELL)
-                samples = [_sample(given, row * CELL + y, left + x, channel) for y, x in corners]
-                values = given.source.gather(samples, source_type)
+                samples = [_sample(image, row * CELL + y, left + x, channel) for y, x in corners]
+                values = image.source.gather(samples, source_type)
                 result = values + sums[0] * scale * span
                 result = result.at_least(values.at_most(floor)).at_most(values.at_least(ceiling))
-                result, before = values + blend * (result - values), _levels(given, values)
+                result, before = values + blend * (result - values), _levels(image, values)
                 result = before.if_less(least, values, most.if_less(before, values, result))
                 given.target.scatter(samples, target_type, result)
 
