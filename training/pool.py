@@ -50,6 +50,12 @@ def trust(taught: Tensor, answers: Tensor) -> Tensor:
     return removes * ((_HARMFUL - error / noise) / (_HARMFUL - _GOOD)).clamp(0, 1)
 
 
+def distilled(teacher: Network, features: Tensor, truth: Tensor, share: float) -> Tensor:
+    """The answers, moved up to this share of the way to the teacher's."""
+    taught = ask_turned(teacher, features).float()
+    return truth.lerp(taught, trust(taught, truth) * share)
+
+
 @renamed(library="dataset")
 class Pool:
     def __init__(
@@ -80,8 +86,7 @@ class Pool:
             asked, truth = features[self._taught], answers[self._taught]
             if self.teacher.description.scaling != "noise":
                 asked = without_floor(asked)
-            taught = ask_turned(self.teacher, asked).float()
-            answers[self._taught] = truth.lerp(taught, trust(taught, truth) * self.recipe.distil)
+            answers[self._taught] = distilled(self.teacher, asked, truth, self.recipe.distil)
         self.features.index_copy_(0, self.oldest, features.permute(0, 2, 3, 1))
         self.answers.index_copy_(0, self.oldest, answers.permute(0, 2, 3, 1))
         self.oldest.add_(self.recipe.fresh).remainder_(self.size)

@@ -10,7 +10,7 @@ from training.frames.recipe import FrameRecipe
 from training.loop import working_type
 from training.loss import loss
 from training.network import SAMPLES, TIERS, Network, load_on
-from training.pool import ask_turned, trust
+from training.pool import distilled
 from training.simulator.examples import Examples
 from training.task import run
 
@@ -35,8 +35,8 @@ class FrameTask:
     def refresh(self) -> None:
         features, answers, weights = simulate(self.dataset, self.recipe)
         if self._teacher is not None:
-            taught = ask_turned(self._teacher, features.to(self._pool[0].dtype)).float()
-            answers = answers.lerp(taught, trust(taught, answers) * self.recipe.distil)
+            asked = features.to(self._pool[0].dtype)
+            answers = distilled(self._teacher, asked, answers, self.recipe.distil)
         for stored, fresh in zip(self._pool, (features, answers, weights), strict=True):
             stored[self._oldest : self._oldest + len(fresh)] = fresh.permute(0, 2, 3, 1)
         self._oldest = (self._oldest + self.recipe.fresh) % self._size
