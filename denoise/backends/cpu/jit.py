@@ -233,6 +233,17 @@ def build(
     return compile_ir("\n".join([declared, head, *code.lines, "ret void }"]), processor)
 
 
+def built_once(make: Callable[..., int]) -> Callable[..., int]:
+    """Caches kernels, under a lock: the threads of a first image all want the same one at once."""
+    cached, lock = cache(make), threading.Lock()
+
+    def kernel(*arguments: Any) -> int:
+        with lock:
+            return cached(*arguments)
+
+    return kernel
+
+
 def pack(arguments: Any) -> np.ndarray:
     """A named tuple as 8 bytes for each field. The caller must keep its arrays alive."""
     fields = list(_fields(arguments))

@@ -8,16 +8,14 @@ Both scratch arrays are (group of blocks, line of channels, block, point, channe
 transforms, which have little arithmetic to hide a wait behind, go through them in order.
 """
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from denoise.backends.cpu.jit import Code, Processor, Value, build, vector
+from denoise.backends.cpu.jit import Code, Processor, Value, build, built_once, vector
 from denoise.graph.network import SLICE
 
 BLOCK = 4
@@ -25,7 +23,6 @@ LINE = 16  # floats in a cache line
 # The roots are 0, ±P, ±Q and infinity. These round less than the usual 1 and 2.
 P, Q = 0.625, 1.5
 WEIGHTS_AHEAD = 4096  # floats; a wide layer's weights do not fit in a core's own cache
-_compiling = threading.Lock()
 
 
 class Arguments(NamedTuple):
@@ -106,8 +103,7 @@ class LayerKernel:
         return np.kron(matrix, matrix).astype(np.float32) @ rows
 
     def compiled(self) -> int:
-        with _compiling:
-            return _build(self)
+        return _build(self)
 
     def record(self, code: Code, given: Any, piece: Value, windows: Value) -> None:
         first, products = piece * given.batch, windows + given.batch * given.inputs * self.pitch
@@ -211,6 +207,6 @@ class LayerKernel:
                 yield y, x, value
 
 
-@cache
+@built_once
 def _build(kernel: LayerKernel) -> int:
     return build(kernel.record, Arguments, kernel.processor)

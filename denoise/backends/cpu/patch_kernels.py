@@ -4,15 +4,14 @@ In NumPy these are thousands of short calls, over which threads wait for the GIL
 whole number of registers, so arrays have room beyond their rows, whose results are dropped.
 """
 
-import threading
 from collections.abc import Iterable
-from functools import cache, reduce
+from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from denoise.backends.cpu.jit import Code, Processor, Value, build, call
+from denoise.backends.cpu.jit import Code, Processor, Value, build, built_once, call
 from denoise.backends.cpu.layer_kernel import LINE
 from denoise.graph import FLOAT32, round_up
 from denoise.graph.patches import DCT_BASIS, DCT_SIDE, POOL_SIDE, NonLocalMeans
@@ -20,7 +19,6 @@ from denoise.graph.patches import DCT_BASIS, DCT_SIDE, POOL_SIDE, NonLocalMeans
 MARGIN = DCT_SIDE - 1
 # Denormal weights would be slow, and a floor would let a hot pixel through, so smaller ones are 0.
 LEAST_EXPONENT = -30
-_building = threading.Lock()  # the threads of a first image all want the same kernel at once
 
 
 class _Dct(NamedTuple):
@@ -58,8 +56,7 @@ def dct_noise(plane: np.ndarray, pilot: np.ndarray | None, levels: np.ndarray) -
     source[:, :width] = plane
     if pilot is not None:
         guide[:, :width] = pilot
-    with _building:
-        kernel = _dct_kernel(pilot is not None, Processor.here())
+    kernel = _dct_kernel(pilot is not None, Processor.here())
     size = height - MARGIN, width, pitch
     tables = np.ascontiguousarray(levels, FLOAT32), np.ascontiguousarray(DCT_BASIS)
     call(kernel, _Dct(source, guide, *size, *tables, arrays[3 * height], arrays[-DCT_SIDE], noise))
@@ -74,8 +71,7 @@ def mean_differences(operation: NonLocalMeans, planes: np.ndarray, allowance: fl
     arrays = np.zeros((2 * count + 2, rows + 2 + LINE // pitch, pitch), FLOAT32)
     arrays[:count, :rows] = planes
     weights, sums = arrays[count], arrays[count + 1 :]
-    with _building:
-        kernel = _means_kernel(count, tuple(operation.taper.tolist()), Processor.here())
+    kernel = _means_kernel(count, tuple(operation.taper.tolist()), Processor.here())
     lengths = [(height + more) * pitch for more in (2 * operation.margin, POOL_SIDE - 1, 0)]
     arguments = _Means(
         planes=arrays,
@@ -101,7 +97,7 @@ def _along(first: Value, step: Value | int, count: int, lanes: int) -> list[Valu
     return [(first + step * n).load(lanes) for n in range(count)]
 
 
-@cache
+@built_once
 def _dct_kernel(has_pilot: bool, processor: Processor) -> int:
     lanes, sides = processor.lanes, range(DCT_SIDE)
 
@@ -144,7 +140,7 @@ def _dct_kernel(has_pilot: bool, processor: Processor) -> int:
     return build(record, _Dct, processor)
 
 
-@cache
+@built_once
 def _means_kernel(count: int, taper: tuple[float, ...], processor: Processor) -> int:
     lanes, margin = processor.lanes, len(taper) // 2 + POOL_SIDE // 2
 
