@@ -10,7 +10,6 @@ torch = pytest.importorskip("torch", reason="training needs PyTorch")
 from host_tracer import host_launch  # noqa: E402
 from test_training import Capturable  # noqa: E402
 
-from denoise.graph.renders import STEEPNESS, TOE  # noqa: E402
 from training.dataset import Dataset  # noqa: E402
 from training.renders import tracing  # noqa: E402
 from training.renders.draws import Draws  # noqa: E402
@@ -33,7 +32,7 @@ def tracer(tmp_path_factory):
     return tracing.Tracer(PHOTOS, host_launch(tmp_path_factory.mktemp("tracer"), SIDE), SIDE)
 
 
-def render(tracer, shapes, materials, lights, sampling=0, samples=64, hides_sky=False, **fields):
+def render(tracer, shapes, materials, lights, sampling=0, samples=64, **fields):
     """From 5 m above the origin, looking down on a square of 1 m."""
     scene, view = np.zeros(1, SCENE), np.zeros(1, VIEW)
     for name, value in (shapes.hierarchies() | {"sun": -1, "sky": -1} | fields).items():
@@ -50,7 +49,6 @@ def render(tracer, shapes, materials, lights, sampling=0, samples=64, hides_sky=
         (0, 0, 1),
     )
     view["most_bounces"], view["brightest"], view["sampling"] = 1, 1e9, sampling
-    view["hides_sky"] = hides_sky
     return tracer.trace(scene, view, [samples])[0, 0].numpy()
 
 
@@ -80,20 +78,6 @@ def test_sampling_the_sky_changes_no_mean(tracer, kind):
         render(tracer, ground(), [(kind, 0.6)], [sun], **keys)[:3].mean(), 0.02
     )
     assert 0.7 < sampled < 0.95  # the sky is from 1 at the horizon to 1.5 overhead
-
-
-def test_a_hidden_sky_is_black_and_still_gives_light(tracer):
-    shapes = Shapes()
-    shapes.add(Form.SHEET, (-25, 0, 0), (25, 1e-3, 50), 0)
-    sky = LightKind.SKY, (0, 1, 0), NONE, NONE, 0, NONE
-    shown, hidden = (
-        render(tracer, shapes, [(Kind.DIFFUSE, 0.6)], [sky], hides_sky=each, sky=0, sky_colour=1)
-        for each in (False, True)
-    )
-    half = SIDE // 2
-    np.testing.assert_array_equal(hidden[..., :half], shown[..., :half])
-    assert shown[:3].min() > 0
-    assert not hidden[..., half:].any()
 
 
 def test_the_hierarchy_finds_every_shape(tracer):
@@ -130,15 +114,11 @@ def test_the_task_learns_from_random_scenes_inside_cuda_graphs(tracer):
         trainer.step()
 
 
-@pytest.mark.parametrize("taught", [1.0, 0.9])
-def test_a_teacher_does_not_darken_a_noisy_target(taught):
-    torch.manual_seed(0)
+def test_a_teacher_does_not_darken_a_noisy_target():
     table, recipe = torch.arange(len(PHOTOS)), RenderRecipe(pool=1, fresh=1, distil=0.5)
     task = RenderTask(torch.zeros(1, 13, 9, 64, 64), Dataset(PHOTOS, table, table, table), recipe)
     features, light = torch.zeros(1, 40, 32, 32), torch.empty(1, 12, 32, 32).exponential_()
-    level = to_levels(torch.tensor(taught))
-    features[:, :12], features[:, 12] = 4 * (level - 0.5), 1
+    level = to_levels(torch.ones(()))
+    features[:, :12] = 4 * (level - 0.5)
     answers = task._taught(lambda x: 0 * x[:, :12], features, to_levels(light) - level)
-    found = (STEEPNESS * (level + answers)).sinh() / TOE
-    assert found.mean().item() == pytest.approx(light.mean().item(), 0.003)
-    assert found.std().item() == pytest.approx(light.std().item() / 2, 0.01)
+    torch.testing.assert_close(level + answers, to_levels((light + 1) / 2))

@@ -58,7 +58,6 @@ VIEW = np.dtype(
         ("least_roughness", "f4"),
         ("guide_roughness", "f4"),
         ("emitter_albedo", "f4"),
-        ("hides_sky", "i4"),
     ]
 )
 _NOWHERE = np.zeros(3)
@@ -270,5 +269,4 @@ class _SceneMaker:
             rng.choice([0, rng.uniform(0.05, 0.3)]),  # the least roughness
             rng.choice([0, 0, 0, 0.01, 0.08, 0.08]),  # the guides' roughness
             rng.choice([0, 0, 1]),  # the emitters' albedo
-            rng.chance(0.3),  # whether the sky is hidden
         )

@@ -15,7 +15,7 @@ from training.network import ALIGNMENT, SAMPLES, TIERS, VALUE_GAIN, Network, loa
 from training.pool import ask_turned
 from training.recipe import Recipe
 from training.renders.examples import make_examples
-from training.simulator.imaging import blur, rms
+from training.simulator.imaging import rms
 from training.simulator.random_source import RandomSource
 from training.task import run
 
@@ -32,9 +32,6 @@ INPUTS = (
 _SHAPES = TIERS | {"fast": (TIERS["balanced"][0], (1, 1, 1))}
 _MOST_DEBIASING = 0.015  # in levels
 _MEAN_KNEE = 0.04  # errors of the mean count as squares up to this share, so it is unbiased
-_LIGHT_BLUR, _MOST_GAIN = 6.0, 1.25  # of the correction to a teacher's light; the blur is in cells
-# A display's gamma is far steeper near black than the levels are, so a faint glow there shows.
-_BLACK_LEVEL, _BLACK_WEIGHT = 0.012, 2.5
 
 
 @dataclass(frozen=True)
@@ -97,9 +94,7 @@ class RenderTask:
             # Mixed as light, since a mix of levels would be darker wherever the target is noisy.
             noisy = features[:, :SAMPLES] / VALUE_GAIN + _OFFSET
             own, its = ((STEEPNESS * (noisy + x)).sinh() for x in (answers, taught / VALUE_GAIN))
-            real = features[:, SAMPLES : SAMPLES + 1]
-            mixed = own.lerp(_as_bright(its * real, own * real), self._recipe.distil)
-            return mixed.asinh() / STEEPNESS - noisy
+            return own.lerp(its, self._recipe.distil).asinh() / STEEPNESS - noisy
         shown = features.clone()
         shown[:, :SAMPLES] += answers * VALUE_GAIN * features[:, SAMPLES : SAMPLES + 1]
         change = run(teacher, shown) / VALUE_GAIN
@@ -117,14 +112,6 @@ class RenderTask:
         return loss(result, target, self._recipe)
 
 
-def _as_bright(taught: Tensor, target: Tensor) -> Tensor:
-    """A teacher's light, with the target's local mean. A student would inherit what it loses."""
-    its, own = (
-        blur(x.mean(1, keepdim=True), _LIGHT_BLUR).clamp(min=1e-4) for x in (taught, target)
-    )
-    return taught * (own / its).clamp(1 / _MOST_GAIN, _MOST_GAIN)
-
-
 def loss(result: Tensor, target: Tensor, recipe: Recipe) -> Tensor:
     """Windows' RMS errors as a display shows them, plus the error of the mean light.
 
@@ -133,7 +120,6 @@ def loss(result: Tensor, target: Tensor, recipe: Recipe) -> Tensor:
     # The target has noise of its own, whose mean the curve lowers by about this much.
     lowered = (result.detach() - target).square() * (STEEPNESS / 2) * (STEEPNESS * target).tanh()
     error = _displayed(result) - _displayed(target + lowered.clamp(max=_MOST_DEBIASING))
-    error = error * (1 + _BLACK_WEIGHT * (-result.detach().abs() / _BLACK_LEVEL).exp())
     window = min(recipe.loss_window, error.shape[2])
     local = (
         (F.avg_pool2d(error.square().mean(1, keepdim=True), window) + 1e-6).sqrt().mean((1, 2, 3))

@@ -31,7 +31,6 @@ struct View {
   float least_roughness;  // after a rough bounce, which softens the caustics
   float guide_roughness;  // the guides show what surfaces smoother than this reflect or refract
   float emitter_albedo;   // the share of an emitter's or the sky's radiance that is given as albedo
-  int hides_sky;          // from the camera alone, as a transparent background does
 };
 
 static_assert(sizeof(Scene) == SCENE_BYTES && sizeof(View) == VIEW_BYTES, "the host's layouts differ");
@@ -126,7 +125,6 @@ struct Path {
   DEVICE void follow() {
     for (int bounce = 0;; ++bounce) {
       const Hit hit = intersect(ray, FARTHEST, false, rough_bounces < 2);
-      if (!hit.shape && bounce == 0 && view.hides_sky) return;
       if (!hit.shape) return escape();
       const Material& material = scene.materials[hit.shape->material];
       Surface surface = surface_at(ray, hit, material, photos, rough_bounces == 0);
