@@ -7,8 +7,23 @@
 struct Result {
   void* samples;
   int is_half;
-  float blend, most;
+  float blend, most, faint_light;
 };
+
+DEVICE bool is_black(const Strided& image, const u64 (&bits)[3]) {
+  return float_of(image, bits[0]) == 0 && float_of(image, bits[1]) == 0 && float_of(image, bits[2]) == 0;
+}
+
+DEVICE bool is_black_around(const Extent& extent, const Strided& image, int y, int x) {
+#pragma unroll 1
+  for (int i = 0; i < 9; ++i) {
+    const int row = clip(y + i / 3 - 1, 0, extent.height - 1), column = clip(x + i % 3 - 1, 0, extent.width - 1);
+    u64 bits[3];
+    image.load(row, column, extent.channels, bits);
+    if (!is_black(image, bits)) return false;
+  }
+  return true;
+}
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 undo_exposure(const __grid_constant__ Extent extent, const float* levels, const __grid_constant__ Strided original,
@@ -20,6 +35,8 @@ undo_exposure(const __grid_constant__ Extent extent, const float* levels, const 
     original.load(y, x, extent.channels, bits);
 #pragma unroll
     for (int c = 0; c < 3; ++c) found[c] = levels[pixel * extent.channels + min(c, extent.channels - 1)];
+    // Most pixels have light, and so need no look at their neighbours.
+    const bool is_background = is_black(original, bits) && is_black_around(extent, original, y, x);
 #pragma unroll
     for (int c = 0; c < 3; ++c) {
       if (c == extent.channels) break;
@@ -27,7 +44,8 @@ undo_exposure(const __grid_constant__ Extent extent, const float* levels, const 
       const float light = __fdividef(sinhf(exposure.steepness * found[c]), exposure.toe);
       float after = measured.key * power(__fdividef(light, exposure.middle_gray), __fdividef(1.0f, exposure.gamma));
       const bool is_sun = light > exposure.most_light / 2 && before > after;
-      if (is_sun || !measured.varied) after = before;
+      const bool is_glow = is_background && light < out.faint_light;
+      if (is_sun || is_glow || !measured.varied) after = before;
       after = clamp((1 - out.blend) * before + out.blend * after, -out.most, out.most);
       if (!is_finite(before)) after = before;
       const u32 place = pixel * extent.channels + c;

@@ -26,6 +26,7 @@ LEAST_LIGHT, MOST_LIGHT = (sinh(STEEPNESS * level) / TOE for level in (LEAST_LEV
 MOST_ALBEDO = 1.0  # renderers give lights and highlights far more
 NO_ALBEDO = -0.5  # what the network gets without that guide; for the normal it gets 0
 FILL_RADIUS = 3  # NaN and infinities are replaced by the mean of the other samples this near
+FAINT_SHARE = 1 / 128  # of the key's light
 HALF = np.dtype(np.float16)
 
 
@@ -94,6 +95,9 @@ class UndoExposure(ArrayOperation):
     """Turns levels back into the samples of `UNEXPOSED`, and blends the two in linear light.
 
     One that `converts` writes the caller's own type, in place of `Denormalise`.
+
+    Beside an object the network leaves a faint glow on a black background. So a pixel that is black,
+    as are the eight around it, stays black unless the network gives it more than `FAINT_SHARE`.
     """
 
     blend: float = 1.0
@@ -102,6 +106,7 @@ class UndoExposure(ArrayOperation):
     dtype: np.dtype = FLOAT32
 
     inputs = (IMAGE, UNEXPOSED, MEASUREMENTS)
+    halo = 1
     scratch_bytes = 24
 
     def layouts(self, *inputs: Any) -> tuple[Layout, ...]:
@@ -115,9 +120,16 @@ class UndoExposure(ArrayOperation):
             ratio = _power(xp, light / MIDDLE_GRAY, 1 / self.gamma)
             # A light beyond the top level that the network has kept is true, such as the sun.
             is_sun = (light > MOST_LIGHT / 2) & (before > ratio * measured.key)
-            after = xp.where(is_sun | (not measured.varied), before, ratio * measured.key)
+            is_glow = (light < FAINT_SHARE * MIDDLE_GRAY) & _is_black_around(xp, before)
+            after = xp.where(is_sun | is_glow | (not measured.varied), before, ratio * measured.key)
             after = ((1 - self.blend) * before + self.blend * after).clip(*limits_of(self.dtype))
         return (xp.where(xp.isfinite(before), after, before).astype(self.dtype, order="C"),)
+
+
+def _is_black_around(xp: ModuleType, image: Array) -> Array:
+    padded = xp.pad(reduce(xp.logical_or, xp.moveaxis(image != 0, 2, 0)), 1)
+    rows = padded[:-2] | padded[1:-1] | padded[2:]
+    return ~(rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:])[..., None]
 
 
 def _power(xp: ModuleType, values: Array, exponent: float) -> Array:

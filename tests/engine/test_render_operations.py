@@ -9,9 +9,10 @@ from denoise import DenoiseWarning, InputError, Pipeline, filters
 from denoise.arrays import to_host
 from denoise.backends.cuda import renders as cuda_renders
 from denoise.backends.cuda.encoding import EncodeKernel
-from denoise.graph.measurements import Measure, key_of
+from denoise.graph import FLOAT32, Layout
+from denoise.graph.measurements import Measure, Measurements, key_of
 from denoise.graph.normalisation import Units
-from denoise.graph.renders import MIDDLE_GRAY, STEEPNESS, TOE
+from denoise.graph.renders import MIDDLE_GRAY, STEEPNESS, TOE, UndoExposure
 from denoise.models.description import Description, unet
 from denoise.pipeline.plan import Plan
 from denoise.statistics import take_sample
@@ -87,6 +88,20 @@ def test_broken_samples_stay_and_tiles_change_nothing(backend, weights, monkeypa
         found = Pipeline([step], backend, memory_budget=48)(colour, **guides)
     np.testing.assert_array_equal(np.isfinite(found), np.isfinite(colour))
     assert_alike(found, expected)
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("f2", 3), ("f4", 1)])
+def test_only_a_faint_result_among_black_pixels_stays_black(backend, dtype, channels):
+    original, light = np.zeros((5, 9, channels), dtype), np.full((5, 9, channels), 1 / 200, "f4")
+    original[0, 0, -1], original[3, 4, 0], light[1, 7] = 1, 2, 1 / 100
+    levels = np.arcsinh(TOE * MIDDLE_GRAY * light) / STEEPNESS
+    expected = np.zeros_like(light)
+    expected[:2, :2], expected[2:, 3:6], expected[1, 7] = 1 / 200, 1 / 200, 1 / 100
+    operation = UndoExposure()
+    with backend.active():
+        inputs = *map(backend.xp.asarray, (levels, original)), backend.send(Measurements(key=1.0))
+        [found] = backend.runner(operation, None)(operation, inputs, Layout(channels, FLOAT32))
+        np.testing.assert_allclose(to_host(found), expected, 1e-4)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])

@@ -95,6 +95,13 @@ def test_broken_samples_spread_to_no_neighbour(value):
     assert psnr(result, sample()[3]) > psnr(plain("balanced"), sample()[3]) - 0.1
 
 
+@pytest.mark.parametrize("quality", TIERS)
+def test_a_black_background_gets_no_glow(quality):
+    colour, albedo, normal = (np.pad(each, ((0, 0), (0, 24), (0, 0))) for each in sample()[:3])
+    result = denoise(colour, quality, device="cpu", albedo=albedo, normal=normal)
+    assert not result[:, -16:].any()
+
+
 def test_strength_blends_in_linear_light():
     colour = sample()[0]
     np.testing.assert_array_equal(run(colour, "fast", strength=0), colour)

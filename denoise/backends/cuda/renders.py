@@ -83,6 +83,7 @@ class UndoExposureRunner(_ExposureRunner):
             is_half=target.dtype == HALF,
             blend=operation.blend,
             most=limits_of(target.dtype)[1],
+            faint_light=renders.FAINT_SHARE * renders.MIDDLE_GRAY,
         )
         arguments = levels, strided(device, original), self._exposure(operation.gamma, measured)
         launch_over(device, UNDO_EXPOSURE, levels.shape, *arguments, out)
