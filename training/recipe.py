@@ -67,6 +67,7 @@ class Recipe:
     clean: float = 0.095
     rough: float = 0.03
     dense: float = _added(0.02)
+    defocused: float = _added(0.01)
     blocky: float = _added(0.015)
     mottled: float = _added(0.02)
     gritty: float = _added(0.02)

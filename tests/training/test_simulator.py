@@ -163,3 +163,11 @@ def test_dense_pairs_have_more_detail_than_the_usual_crop(dataset):
     noisy, clean, _ = pairs("dense", dataset)
     assert torch.equal(noisy, clean)
     assert detail(clean) > 1.4 * detail(usual)
+
+
+def test_defocused_pairs_are_softer_than_dense_ones_and_have_no_noise(dataset):
+    torch.manual_seed(0)
+    noisy, clean, sigma = pairs("defocused", dataset)
+    assert torch.equal(noisy, clean)
+    assert not sigma.any()
+    assert clean.std((2, 3)).mean() < 0.95 * pairs("dense", dataset).clean.std((2, 3)).mean()

@@ -131,13 +131,22 @@ def processed(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     return _save(rng, noisy, torch.where(after, late, clean), compressed=0.55)
 
 
+def _against_the_sky(rng: RandomSource, dark: Tensor) -> Tensor:
+    """With gaps among leaves and twigs, through which a bright sky shows."""
+    leaves = smooth_field(rng, rng.uniform(1, 3)) + 0.7 * smooth_field(rng, rng.uniform(3, 7))
+    height = leaves + 1.3 * smooth_field(rng, rng.uniform(12, 40)) - rng.uniform(0, 2.5)
+    twigs = (smooth_field(rng, rng.uniform(3, 9)).abs() * rng.uniform(3, 12)).tanh()
+    sky = rng.uniform(0.55, 1) * rng.uniform(0.9, 1, channels=3)
+    return torch.lerp(dark, sky, (height * rng.uniform(2, 6)).sigmoid() * twigs)
+
+
 def sharpened(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     """An old phone's or compact's: strong grain that is sharpened, not smoothed, and compressed."""
     scene = scenes.through_lens(rng, dataset, recipe, widest_zoom=2.5, flat=0.12)
     amount, radius = rng.uniform(0.4, 3), rng.uniform(0.7, 1.8)
     scene = sharpen(scene, amount * rng.uniform(0.2, 0.7), radius).clamp(0, 1)
     at_dusk = 0.06 + 0.9 * scene ** rng.uniform(1.5, 3)
-    scene = rng.either(0.4, at_dusk, scene)
+    scene = rng.either(0.3, _against_the_sky(rng, at_dusk), rng.either(0.4, at_dusk, scene))
     # Any coarser, and it could not be told from a carpet.
     grain = sharpen(blur(rng.normal(), rng.uniform(0.4, 0.72)), amount, radius)
     # Line buffers make a camera treat rows and columns differently.

@@ -43,6 +43,7 @@ KINDS: dict[str, Callable[[RandomSource, Dataset, Recipe], Pairs]] = {
     "clean": noiseless.clean,
     "rough": noiseless.rough,
     "dense": noiseless.dense,
+    "defocused": noiseless.defocused,
     "blocky": noiseless.blocky,
     "mottled": detailed.mottled,
     "gritty": detailed.gritty,

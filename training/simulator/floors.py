@@ -26,6 +26,7 @@ _ALIKE = {
     "mottled": 0.85,
     "patterned": 0.6,
     "dense": 0.7,
+    "defocused": 0.7,
     "gritty": 0.0,
 }
 # The most of the crop's detail that a plainer part has.

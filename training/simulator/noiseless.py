@@ -39,9 +39,9 @@ def _from_afar(rng: RandomSource, scene: Tensor) -> Tensor:
     return soften_colour(mirror_tiled(half), rng.uniform(0.6, 1.5))
 
 
-def _save(rng: RandomSource, scene: Tensor, gray: float) -> Pairs:
-    compressed = jpeg.compress_cropped(rng, scene, rng.log_uniform(0.08, 0.8))
-    scene = rng.either(0.45, compressed, rng.either(0.75, to_bytes(scene), scene.clamp(0, 1)))
+def _save(rng: RandomSource, scene: Tensor, gray: float, compressed: float = 0.45) -> Pairs:
+    as_jpeg = jpeg.compress_cropped(rng, scene, rng.log_uniform(0.08, 0.8))
+    scene = rng.either(compressed, as_jpeg, rng.either(0.75, to_bytes(scene), scene.clamp(0, 1)))
     scene = gray_where(rng.bernoulli(gray), scene)
     return Pairs(scene, scene, torch.zeros_like(scene[:, :1]))
 
@@ -60,16 +60,35 @@ def clean(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     return _save(rng, scene, gray=0.15)
 
 
-def dense(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
-    """The most detailed of many crops of photos, such as blossom, grass and crowds."""
+def _most_detailed(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Tensor:
     many = replace(rng, count=_CANDIDATES * rng.count)
     crops = scenes.sharp(
         many, dataset, recipe, native=0.4, flat=0, graphics=0, textures=0, patterns=0
     )
     detail = (crops - blur(crops, 1.0)).abs().sqrt().mean((1, 2, 3))
-    scene = crops[detail.topk(rng.count).indices]
+    return crops[detail.topk(rng.count).indices]
+
+
+def dense(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
+    """The most detailed of many crops of photos, such as blossom, grass and crowds."""
+    scene = _most_detailed(rng, dataset, recipe)
     scene = sharpen(scene, rng.uniform(-0.5, 1.2).clamp(min=0), rng.uniform(0.6, 1.2))
     return _save(rng, (scene * rng.factor(0.4, 1, 1.8)).clamp(0, 1), gray=0.05)
+
+
+def defocused(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
+    """Busy scenes out of focus, with the trace of grain that any print or scan has.
+
+    The noisy kinds are often soft, so without these a network takes softness for a sign of noise.
+    """
+    scene = (_most_detailed(rng, dataset, recipe) * rng.factor(0.5, 1, 1.6)).clamp(0, 1)
+    soft = blur(scene.square(), rng.log_uniform(0.9, 3.5)).sqrt()
+    region = scenes.outline(rng, rng.uniform(0, 1.5)).masked_fill(rng.bernoulli(0.5), 1)
+    grain = sharpen(
+        blur(rng.normal(), rng.uniform(0.2, 0.6)), rng.uniform(0, 2), rng.uniform(0.6, 1.2)
+    )
+    scene = torch.lerp(scene, soft, region) + grain / rms(grain) * rng.uniform(0, 2.6) * LEVEL
+    return _save(rng, scene, gray=0, compressed=0.75)
 
 
 def _relief(rng: RandomSource, leafy: Tensor, unbounded: Tensor) -> Tensor:
