@@ -78,6 +78,9 @@ class Optimiser:
             (len(list(names)), shape[0], shape[2:].numel(), shape[1])
             for shape, names in groupby(hidden, key=lambda name: exact[name].shape)
         ]
+        self._in_8_bits = [
+            layers[name] for name in hidden if recipe.wide_bits == 8 and net.is_wide(layers[name])
+        ]
         # Runs of wide layers that are alike, as (layer, first axis, taps, second axis).
         self._wide: list[tuple[slice, tuple[int, ...], tuple[int, int]]] = []
         start = self.ends
@@ -86,7 +89,7 @@ class Optimiser:
         ):
             names = list(run)
             part = slice(start, start := start + len(names) * shape.numel())
-            if recipe.wide_bits == 8 and net.is_wide(layers[names[0]]):
+            if layers[names[0]] in self._in_8_bits:
                 self._wide.append((part, (len(names), shape[0], -1, shape[1]), (0, 1 + 2 * axis)))
         self.whiteners = [Whitener(shape, device) for shape in shapes]
         self.overflows = torch.zeros((), device=device)
@@ -116,14 +119,12 @@ class Optimiser:
     def start_rounding(self, run: Callable[[], None]) -> None:
         """Move the master weights to the rounded values that best suit what `run` shows."""
         net, bits = self._net, self.recipe.mantissa_bits
-        hidden = net.description.layers[1:-1]
-        wide = [layer for layer in hidden if self.recipe.wide_bits == 8 and net.is_wide(layer)]
-        layers = hidden if bits < _HALF_MANTISSA_BITS else wide
+        layers = net.description.layers[1:-1] if bits < _HALF_MANTISSA_BITS else self._in_8_bits
         for layer, moments in compensation.input_moments(net, layers, run).items():
             view = net.weight_of(layer).transpose(0, layer.output_axis)
             master = self.master.as_strided(view.shape, view.stride(), view.storage_offset())
             weights = master.flatten(1)
-            if layer in wide:
+            if layer in self._in_8_bits:
                 weights = compensation.round_to_integers(weights, moments)
             else:
                 weights = compensation.round_to_mantissas(weights, moments, bits)

@@ -96,8 +96,8 @@ class UndoExposure(ArrayOperation):
 
     One that `converts` writes the caller's own type, in place of `Denormalise`.
 
-    Beside an object the network leaves a faint glow on a black background. So a pixel that is black,
-    as are the eight around it, stays black unless the network gives it more than `FAINT_SHARE`.
+    Beside an object the network leaves a faint glow on a black background. So a black pixel among
+    eight black ones stays black, unless the network gives it more than `FAINT_SHARE`.
     """
 
     blend: float = 1.0
