@@ -7,6 +7,7 @@ that is scaled gives the same levels, and its result is only scaled.
 from dataclasses import dataclass
 from functools import reduce
 from math import sinh
+from operator import and_
 from types import ModuleType
 from typing import Any
 
@@ -120,16 +121,20 @@ class UndoExposure(ArrayOperation):
             ratio = _power(xp, light / MIDDLE_GRAY, 1 / self.gamma)
             # A light beyond the top level that the network has kept is true, such as the sun.
             is_sun = (light > MOST_LIGHT / 2) & (before > ratio * measured.key)
-            is_glow = (light < FAINT_SHARE * MIDDLE_GRAY) & _is_black_around(xp, before)
+            is_black = reduce(and_, xp.moveaxis(before == 0, 2, 0))[..., None]
+            is_glow = (light < FAINT_SHARE * MIDDLE_GRAY) & all_around(is_black, self.halo)
             after = xp.where(is_sun | is_glow | (not measured.varied), before, ratio * measured.key)
             after = ((1 - self.blend) * before + self.blend * after).clip(*limits_of(self.dtype))
         return (xp.where(xp.isfinite(before), after, before).astype(self.dtype, order="C"),)
 
 
-def _is_black_around(xp: ModuleType, image: Array) -> Array:
-    padded = xp.pad(reduce(xp.logical_or, xp.moveaxis(image != 0, 2, 0)), 1)
-    rows = padded[:-2] | padded[1:-1] | padded[2:]
-    return ~(rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:])[..., None]
+def all_around(holds: Array, radius: int) -> Array:
+    """Whether an (H, W, C) mask holds all over the square around each pixel."""
+    for _ in range(2):
+        padded = np.pad(holds, ((radius, radius), (0, 0), (0, 0)), "edge")
+        rows = (padded[top : top + len(holds)] for top in range(2 * radius + 1))
+        holds = reduce(and_, rows).swapaxes(0, 1)
+    return holds
 
 
 def _power(xp: ModuleType, values: Array, exponent: float) -> Array:

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from operator import and_
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from denoise.filters import Filter, Neural
 from denoise.filters.render import RenderNetwork
 from denoise.graph import FLOAT32, Array
 from denoise.graph.measurements import key_of
-from denoise.graph.renders import HALF
+from denoise.graph.renders import HALF, all_around
 from denoise.pipeline.executor import Progress
 from denoise.statistics import Statistics
 
@@ -66,7 +65,7 @@ class RenderCall:
             return result
         # Coverage is sampled as light is, so it is a gray render. The guides say nothing of it.
         clean = replace(self, guides={})._run(alpha, "L", None, surveys[1]).clip(0, 1)
-        is_solid = _all_around(alpha == 0) | _all_around(alpha == 1)
+        is_solid = all_around(alpha == 0, _ALPHA_RADIUS) | all_around(alpha == 1, _ALPHA_RADIUS)
         is_solid |= ((alpha == 0) | (alpha == 1)) & (abs(clean - alpha) < _LEAST_ALPHA_CHANGE)
         result[..., index : index + 1] = np.where(is_solid | ~np.isfinite(alpha), alpha, clean)
         # Where nothing covers a pixel and nothing glows, it stays empty.
@@ -139,14 +138,6 @@ class RenderCall:
 def _colour_letters(dtype: np.dtype, letters: str) -> str:
     """Floats are premultiplied, so their alpha masks nothing. Integers' alpha is straight."""
     return letters.replace("A", "-") if dtype.kind == "f" else letters
-
-
-def _all_around(holds: Array) -> Array:
-    for _ in range(2):
-        padded = np.pad(holds, ((_ALPHA_RADIUS, _ALPHA_RADIUS), (0, 0), (0, 0)), "edge")
-        rows = (padded[top : top + len(holds)] for top in range(2 * _ALPHA_RADIUS + 1))
-        holds = reduce(and_, rows).swapaxes(0, 1)
-    return holds
 
 
 def _with_key(found: statistics.ImageStatistics) -> statistics.ImageStatistics:
