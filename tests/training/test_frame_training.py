@@ -13,9 +13,11 @@ from training import network
 from training.dataset import Dataset
 from training.frames.clips import is_clipped, is_gray, simulate_clips
 from training.frames.examples import simulate
+from training.frames.movement import shaken
 from training.frames.recipe import FrameRecipe
 from training.frames.task import FrameTask
 from training.simulator.examples import KINDS
+from training.simulator.random_source import RandomSource
 from training.task import TaskTrainer
 
 TINY = FrameRecipe(tier="fast", patch=32, fresh=16, pool=16, batch=4, clip=0, warmup_steps=0)
@@ -41,15 +43,25 @@ def test_merged_neighbours_are_nearer_the_answer_than_the_frame_is(dataset, kind
     assert ratios.median() < 0.3
 
 
-@pytest.mark.parametrize("compressed", [0, 1])
-def test_compressed_clips_keep_white_noise_and_gray_stays_gray(dataset, compressed):
+@pytest.mark.parametrize("changes", ["shaken=0 compressed=0", "shaken=1", "compressed=1"])
+def test_changed_clips_keep_white_noise_and_gray_stays_gray(dataset, changes):
     torch.manual_seed(0)
-    clips = simulate_clips(dataset, TINY.changed([f"compressed={compressed}"]), {"gaussian": 32})
+    clips = simulate_clips(dataset, TINY.changed(changes.split()), {"gaussian": 32})
     unclipped = ~is_clipped(clips.noisy).flatten()
     noise = ((clips.noisy - clips.clean) / clips.sigma)[unclipped]
     assert noise.std((1, 2, 3)).sub(1).abs().max() < 0.05
     assert is_gray(clips.noisy).any()
     assert torch.equal(is_gray(clips.noisy), is_gray(clips.neighbours[:, 0]))
+
+
+def test_a_shaken_frame_is_as_often_sharper_than_its_neighbour_as_softer():
+    torch.manual_seed(0)
+    frames = torch.rand(400, 1, 1, 32, 32).expand(-1, 2, -1, -1, -1)
+    detail = shaken(RandomSource(400, 32, frames.device), frames, (0, 5)).std((2, 3, 4))
+    ratios = detail[:, 0] / detail[:, 1]
+    assert 0.1 < (ratios > 1.2).float().mean() < 0.4
+    assert 0.1 < (ratios < 1 / 1.2).float().mean() < 0.4
+    assert detail.max() < 1.01 * frames.std((2, 3, 4)).max()
 
 
 def test_a_step_trains_the_new_inputs_and_the_engine_runs_the_result(dataset, tmp_path):

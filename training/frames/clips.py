@@ -1,26 +1,26 @@
 """Noisy clips of each kind of the photo simulator's."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from training.dataset import Dataset
-from training.frames.movement import neighbours_of, times
+from training.frames.movement import neighbours_of, shaken, times
 from training.frames.recipe import FrameRecipe
-from training.recipe import Recipe
-from training.simulator import additive, jpeg, scenes
+from training.simulator import jpeg, scenes
 from training.simulator.examples import KINDS
-from training.simulator.imaging import gaussian, gray_where, to_bytes
+from training.simulator.imaging import gray_where, to_bytes
 from training.simulator.low_counts import pulses
 from training.simulator.pairs import Pairs, measured
 from training.simulator.random_source import RandomSource
 from training.simulator.scientific import scan_lag
 
 COUNTED = ("photon", "photomultiplier")
-_SMEARED = 0.35
 _STILLER = 2  # a specimen is this many times as likely to be still as a scene
 
 
@@ -64,9 +64,8 @@ def simulate_clips(dataset: Dataset, recipe: FrameRecipe, counts: dict[str, int]
     def source(count: int) -> RandomSource:
         return RandomSource(count, 2 * recipe.patch, dataset.images.device)
 
-    kinds = KINDS | {"gaussian": _white}
     drawn = [
-        kinds[kind](source(n), dataset, recipe) for kind, n in counts.items() if kind not in COUNTED
+        KINDS[kind](source(n), dataset, recipe) for kind, n in counts.items() if kind not in COUNTED
     ]
     parts = [
         _counted(source(counts[kind]), dataset, recipe, kind) for kind in counts if kind in COUNTED
@@ -75,18 +74,6 @@ def simulate_clips(dataset: Dataset, recipe: FrameRecipe, counts: dict[str, int]
         pairs = Pairs(*map(torch.cat, zip(*drawn, strict=True)))
         parts.insert(0, _around(source(len(pairs.noisy)), pairs, recipe, counts.get("gaussian", 0)))
     return Clips(*map(torch.cat, zip(*parts, strict=True)))
-
-
-def _white(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
-    """Some scenes are blurred along one axis, as a pan blurs them, and get their noise anew."""
-    noisy, clean, sigma = additive.gaussian(rng, dataset, recipe)
-    rows, columns = rng.coordinates()
-    weights = gaussian(-0.5 * ((rows - columns) / rng.log_uniform(0.6, 4)).square())
-    weights = weights / weights.sum(-1, keepdim=True)
-    blurred = rng.either(0.3, weights @ clean, clean @ weights.mT)
-    again = _with_new_noise(rng, Pairs(noisy, blurred, sigma))
-    smeared = rng.bernoulli(_SMEARED)
-    return Pairs(torch.where(smeared, again, noisy), torch.where(smeared, blurred, clean), sigma)
 
 
 def _with_new_noise(rng: RandomSource, pairs: Pairs) -> Tensor:
@@ -101,7 +88,11 @@ def _around(rng: RandomSource, pairs: Pairs, recipe: FrameRecipe, white: int) ->
     That keeps any kind's grain and tails. The first pairs have `white` noise, which is drawn anew.
     """
     frames = neighbours_of(rng, torch.cat([pairs.clean, pairs.sigma], 1), recipe)
-    _compress_each_frame(pairs, frames, (torch.rand(white) < recipe.compressed).nonzero()[:, 0])
+    for change, chance in (
+        (partial(shaken, offsets=(0, *recipe.offsets)), recipe.shaken),
+        (_compressed, recipe.compressed),
+    ):
+        _before_the_noise(change, pairs, frames, (torch.rand(white) < chance).nonzero()[:, 0])
     own = ((pairs.noisy - pairs.clean) / (pairs.sigma + 1e-6)).clamp(-50, 50)
     count = frames.shape[1]
     rows, columns = (random.sample(range(rng.size), count) for _ in "yx")
@@ -116,28 +107,31 @@ def _around(rng: RandomSource, pairs: Pairs, recipe: FrameRecipe, white: int) ->
     return Clips(*pairs, neighbours, torch.zeros_like(pairs.sigma[..., :1, :1]))
 
 
-def _compress_each_frame(pairs: Pairs, frames: Tensor, chosen: Tensor) -> None:
-    """In place, before the white noise of the `chosen` clips.
-
-    In real footage the finest detail, and that of colour above all, differs from frame to frame.
-    A moved still repeats it exactly, which would teach the network to trust it.
-    """
+def _before_the_noise(
+    change: Callable[[RandomSource, Tensor], Tensor], pairs: Pairs, frames: Tensor, chosen: Tensor
+) -> None:
+    """Changes every clean frame of the `chosen` clips in place, and draws their noise anew."""
     if not len(chosen):
         return
     noisy, clean, sigma = (x[chosen] for x in pairs)
     rng = RandomSource(len(chosen), clean.shape[-1], clean.device)
+    changed = change(rng, torch.cat([clean[:, None], frames[chosen, :, :3]], 1))
+    changed = torch.where(is_gray(noisy)[:, None], changed[:, :, :1], changed)
+    pairs.clean[chosen], frames[chosen, :, :3] = changed[:, 0], changed[:, 1:]
+    pairs.noisy[chosen] = _with_new_noise(rng, Pairs(noisy, changed[:, 0], sigma))
+
+
+def _compressed(rng: RandomSource, frames: Tensor) -> Tensor:
+    """In real footage the finest detail, and that of colour above all, differs from frame to frame.
+
+    A moved still repeats it exactly, which would teach the network to trust it.
+    """
     coarseness = rng.log_uniform(0.25, 0.9)
     # The blocks lie anywhere, so that their place teaches nothing.
     shift = random.sample(range(rng.size), 2)
-
-    def compressed(frame: Tensor) -> Tensor:
-        coded = jpeg.compress(rng, frame.roll(shift, (2, 3)), coarseness, subsampled=1)
-        return gray_where(is_gray(noisy), coded.roll([-each for each in shift], (2, 3)))
-
-    for neighbour in frames.unbind(1):
-        neighbour[chosen, :3] = compressed(neighbour[chosen, :3])
-    pairs.clean[chosen] = clean = compressed(clean)
-    pairs.noisy[chosen] = _with_new_noise(rng, Pairs(noisy, clean, sigma))
+    moved = frames.roll(shift, (3, 4)).unbind(1)
+    coded = torch.stack([jpeg.compress(rng, each, coarseness, subsampled=1) for each in moved], 1)
+    return coded.roll([-each for each in shift], (3, 4))
 
 
 def _counted(rng: RandomSource, dataset: Dataset, recipe: FrameRecipe, kind: str) -> Clips:

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from training.frames.recipe import FrameRecipe
-from training.simulator.imaging import blur, constant, resampler, smooth_field
+from training.simulator.imaging import blur, constant, gaussian, resampler, smooth_field
 from training.simulator.random_source import RandomSource
 
 _ENLARGEMENT = 3  # so that interpolating linearly leaves a neighbour as sharp as the picture
@@ -81,6 +81,24 @@ def _changed(rng: RandomSource, frames: Tensor, time: Tensor, changes: Tensor) -
     frames = frames + detail * (angle.cos() - 1 + sharpness) + other * angle.sin()
     shade = 1 + smooth_field(rng, rng.log_uniform(5, 60)) * rng.uniform(0, 1.5)
     return frames * (varying(0.4, 0.002, 0.06) * shade[:, None]).exp()
+
+
+def shaken(rng: RandomSource, frames: Tensor, offsets: tuple[int, ...]) -> Tensor:
+    """With motion blur: a pan's, which is steady, and that of a shaking camera, which is not.
+
+    A frame's neighbours can then hold detail that it lacks, and that its result must lack too.
+    """
+    time = constant(offsets, rng.device)
+    nearness = gaussian(-0.5 * ((time[:, None] - time) / rng.log_uniform(0.4, 3)[:, 0]).square())
+    shake = F.normalize(nearness, dim=2) @ per_frame(rng, len(time), 2)
+    pan = per_frame(rng, 1, 2) * rng.log_uniform(0.3, 6)[:, 0]
+    down, across = (pan + shake * rng.log_uniform(0.15, 3.5)[:, 0])[..., None, None].split(1, 2)
+    rows = torch.fft.fftfreq(rng.size, device=rng.device)[:, None]
+    columns = torch.fft.rfftfreq(rng.size, device=rng.device)
+    blurred = torch.fft.irfft2(torch.fft.rfft2(frames) * (down * rows + across * columns).sinc())
+    # What the camera follows stays sharp.
+    followed = (4 * smooth_field(rng, rng.uniform(20, 60)) - 2).sigmoid() * rng.bernoulli(0.35)
+    return torch.lerp(blurred, frames, followed[:, None])
 
 
 def flashes(rng: RandomSource, frames: int, chance: float) -> Tensor:

@@ -43,6 +43,7 @@ class FrameRecipe(Recipe):
     cuts: float = 0.08
     flashes: float = 0.3  # small things are in one frame only
     shared_noise: float = 0.08  # neighbours repeat some of the frame's noise, as codecs make them
+    shaken: float = 0.5  # its frames have motion blur, each its own
     compressed: float = 0.75  # its frames were compressed before they got white noise
     subsampled: float = 0.25  # its chroma is 4:2:0
     non_blind: float = 0.15

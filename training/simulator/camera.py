@@ -136,7 +136,7 @@ def _against_the_sky(rng: RandomSource, dark: Tensor) -> Tensor:
     leaves = smooth_field(rng, rng.uniform(1, 3)) + 0.7 * smooth_field(rng, rng.uniform(3, 7))
     height = leaves + 1.3 * smooth_field(rng, rng.uniform(12, 40)) - rng.uniform(0, 2.5)
     twigs = (smooth_field(rng, rng.uniform(3, 9)).abs() * rng.uniform(3, 12)).tanh()
-    sky = rng.uniform(0.55, 1) * rng.uniform(0.9, 1, channels=3)
+    sky = rng.uniform(0.45, 1) * rng.uniform(0.9, 1, channels=3)
     return torch.lerp(dark, sky, (height * rng.uniform(2, 6)).sigmoid() * twigs)
 
 
@@ -145,8 +145,8 @@ def sharpened(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     scene = scenes.through_lens(rng, dataset, recipe, widest_zoom=2.5, flat=0.12)
     amount, radius = rng.uniform(0.4, 3), rng.uniform(0.7, 1.8)
     scene = sharpen(scene, amount * rng.uniform(0.2, 0.7), radius).clamp(0, 1)
-    at_dusk = 0.06 + 0.9 * scene ** rng.uniform(1.5, 3)
-    scene = rng.either(0.3, _against_the_sky(rng, at_dusk), rng.either(0.4, at_dusk, scene))
+    at_dusk = rng.uniform(0.05, 0.14) + rng.uniform(0.2, 0.85) * scene ** rng.uniform(1.2, 3)
+    scene = rng.either(0.45, _against_the_sky(rng, at_dusk), rng.either(0.4, at_dusk, scene))
     # Any coarser, and it could not be told from a carpet.
     grain = sharpen(blur(rng.normal(), rng.uniform(0.4, 0.72)), amount, radius)
     # Line buffers make a camera treat rows and columns differently.
@@ -154,13 +154,15 @@ def sharpened(rng: RandomSource, dataset: Dataset, recipe: Recipe) -> Pairs:
     grain = rng.either(0.5, grain.mT, grain)
     grain = grain * (rng.normal() * rng.uniform(-0.3, 0.3).clamp(min=0)).exp()
     # Many cameras limit what their sharpening may add, which cuts the grain's tails off.
-    grain = rng.either(0.5, (grain / rms(grain) * rng.uniform(0.2, 0.9)).tanh(), grain)
+    grain = rng.either(0.5, (grain / rms(grain) * rng.uniform(0.2, 1.4)).tanh(), grain)
     chroma = _chroma_noise(rng, rng.normal(2))
     chroma = chroma / rms(chroma) * rng.log_uniform(0.008, 0.3)
     noise = to_rgb(torch.cat([grain / rms(grain), chroma], 1))
     # The tone curve is steepest in the shadows, so they are the noisiest.
-    envelope = (blur(scene.mean(1, keepdim=True), 1.5) + 0.12) ** rng.uniform(-0.9, 0.2)
-    envelope = envelope * _spared(rng, scene)[:, :1].sqrt()
+    envelope = (blur(scene.mean(1, keepdim=True), 1.5) + 0.12) ** rng.uniform(-1.6, 0.2)
+    # Some cameras hold their sharpening back near edges, so that the grain ends at an outline.
+    envelope = envelope * _spared(rng, scene)[:, :1] ** rng.uniform(-1, 0.5)
+    envelope = envelope * (smooth_field(rng, rng.uniform(4, 30)) * rng.uniform(0, 0.15)).exp()
     level = rng.either(0.5, rng.log_uniform(5, 34), rng.uniform(14, 30)) * LEVEL
     sigma = level * envelope / rms(envelope)
     gray = rng.bernoulli(0.05)

@@ -1,8 +1,10 @@
 """The noise floor that the engine might measure in the whole picture around a crop."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from denoise.graph.measurements import PATCH
 from training.encoding import floor_variances, in_stops, usable_patches
 from training.simulator.imaging import LEVEL, constant
 from training.simulator.pairs import Pairs
@@ -29,6 +31,8 @@ _ALIKE = {
     "defocused": 0.7,
     "gritty": 0.0,
 }
+# The chance that the crop's quiet parts, such as sky between leaves, are too rare to set the floor.
+_RARELY_QUIET = {"sharpened": 0.6}
 # The most of the crop's detail that a plainer part has.
 _MOST_DETAIL = {"gritty": 0.35}
 
@@ -41,7 +45,9 @@ def simulate_floor(rng: RandomSource, pairs: Pairs, counts: dict[str, int], know
         return constant(values, rng.device).view(-1, 1, 1, 1)
 
     noisy, clean = (each.mean(1, keepdim=True) for each in pairs[:2])
-    usable = usable_patches(noisy)
+    usable, sigma = usable_patches(noisy), F.avg_pool2d(pairs.sigma, PATCH).flatten(2)
+    is_rare = (rng.uniform(0, 1) < by_kind(_RARELY_QUIET, 0.0))[..., 0]
+    usable &= ~is_rare | (sigma >= sigma.mean(2, keepdim=True))
     share = by_kind(_QUIETEST, 0.85) ** rng.uniform(0, 1)
     alike = rng.uniform(0, 1) < by_kind(_ALIKE, 0.35)
     detail = torch.where(alike, share, rng.log_uniform(0.02, 1) * by_kind(_MOST_DETAIL, 1.0))
