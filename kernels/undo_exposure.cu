@@ -31,20 +31,22 @@ undo_exposure(const __grid_constant__ Extent extent, const float* levels, const 
   const Measurements measured = *exposure.measured;
   for_each_pixel(extent, [&](u32 pixel, int y, int x) {
     u64 bits[3];
-    float found[3];
+    float light[3];
     original.load(y, x, extent.channels, bits);
 #pragma unroll
-    for (int c = 0; c < 3; ++c) found[c] = levels[pixel * extent.channels + min(c, extent.channels - 1)];
-    // Most pixels have light, and so need no look at their neighbours.
-    const bool is_background = is_black(original, bits) && is_black_around(extent, original, y, x);
+    for (int c = 0; c < 3; ++c) light[c] = levels[pixel * extent.channels + min(c, extent.channels - 1)];
+#pragma unroll
+    for (int c = 0; c < 3; ++c) light[c] = __fdividef(sinhf(exposure.steepness * light[c]), exposure.toe);
+    // At few samples many pixels are black, but few of them stay faint and need a look at their neighbours.
+    const bool is_faint = fminf(fminf(light[0], light[1]), light[2]) < out.faint_light;
+    const bool is_background = is_faint && is_black(original, bits) && is_black_around(extent, original, y, x);
 #pragma unroll
     for (int c = 0; c < 3; ++c) {
       if (c == extent.channels) break;
       const float before = float_of(original, bits[c]);
-      const float light = __fdividef(sinhf(exposure.steepness * found[c]), exposure.toe);
-      float after = measured.key * power(__fdividef(light, exposure.middle_gray), __fdividef(1.0f, exposure.gamma));
-      const bool is_sun = light > exposure.most_light / 2 && before > after;
-      const bool is_glow = is_background && light < out.faint_light;
+      float after = measured.key * power(__fdividef(light[c], exposure.middle_gray), __fdividef(1.0f, exposure.gamma));
+      const bool is_sun = light[c] > exposure.most_light / 2 && before > after;
+      const bool is_glow = is_background && light[c] < out.faint_light;
       if (is_sun || is_glow || !measured.varied) after = before;
       after = clamp((1 - out.blend) * before + out.blend * after, -out.most, out.most);
       if (!is_finite(before)) after = before;

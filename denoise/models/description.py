@@ -7,7 +7,6 @@ The description is plain data. It is stored as JSON in the weights file, and the
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import pairwise
 from typing import Literal
 
 from denoise.graph import IMAGE
@@ -146,17 +145,13 @@ class Description:
         """The names of those that mixed precision multiplies in 8 bits.
 
         At a cell's own resolution, rounding would reach the picture almost unfiltered, and a 1x1
-        layer waits on memory whatever its arithmetic. A residual block's input carries the picture
-        itself, so its rounding costs most, unless there are many channels to share the error.
+        layer waits on memory whatever its arithmetic.
         """
-        shapes, added = self.shapes, {layer.add for layer in self.layers}
+        shapes = self.shapes
         return {
             layer.name
-            for (source, layer), depth in zip(pairwise(self.layers), self.depths[1:], strict=True)
-            if layer.kind == "3x3"
-            and depth
-            and not any(n % WIDE for n in shapes[layer.name][:2])
-            and (source.name not in added or source.channels > WIDE)
+            for layer, depth in zip(self.layers, self.depths, strict=True)
+            if layer.kind == "3x3" and depth and not any(n % WIDE for n in shapes[layer.name][:2])
         }
 
     def to_json(self) -> str:

@@ -44,7 +44,7 @@ def test_rounded_weights_keep_each_windows_sum(gain):
 
 def test_only_wide_3x3_layers_below_the_first_level_are_rounded():
     names = {tier: models.shipped(tier).description.fp8_layers for tier in ("fast", "best")}
-    assert names["fast"] == {"encoder.2.0.second"}
+    assert names["fast"] == {"encoder.2.0.first", "encoder.2.0.second"}
     assert {"encoder.1.0.first", "encoder.1.0.second"} <= names["best"]
     assert {name.split(".")[1] for name in names["best"]} == {"1", "2"}
 
