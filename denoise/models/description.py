@@ -144,14 +144,16 @@ class Description:
     def fp8_layers(self) -> set[str]:
         """The names of those that mixed precision multiplies in 8 bits.
 
-        At a cell's own resolution, rounding would reach the picture almost unfiltered, and a 1x1
+        The last residual block's rounding would reach the picture almost unfiltered, and a 1x1
         layer waits on memory whatever its arithmetic.
         """
-        shapes = self.shapes
+        shapes, last_block = self.shapes, self.layers[-3:]
         return {
             layer.name
             for layer, depth in zip(self.layers, self.depths, strict=True)
-            if layer.kind == "3x3" and depth and not any(n % WIDE for n in shapes[layer.name][:2])
+            if layer.kind == "3x3"
+            and not any(n % WIDE for n in shapes[layer.name][:2])
+            and (depth or layer not in last_block)
         }
 
     def to_json(self) -> str:

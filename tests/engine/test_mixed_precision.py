@@ -42,11 +42,12 @@ def test_rounded_weights_keep_each_windows_sum(gain):
     assert carried.sum((2, 3)).std() < alone.sum((2, 3)).std() / 10
 
 
-def test_only_wide_3x3_layers_below_the_first_level_are_rounded():
+def test_only_wide_3x3_layers_before_the_last_block_are_rounded():
     names = {tier: models.shipped(tier).description.fp8_layers for tier in ("fast", "best")}
     assert names["fast"] == {"encoder.2.0.first", "encoder.2.0.second"}
-    assert {"encoder.1.0.first", "encoder.1.0.second"} <= names["best"]
-    assert {name.split(".")[1] for name in names["best"]} == {"1", "2"}
+    layers = models.shipped("best").description.layers
+    left = [each.name for each in layers if each.kind == "3x3" and each.name not in names["best"]]
+    assert left == ["head", "decoder.0.2.first", "decoder.0.2.second", "tail"]
 
 
 def in_slices(array, channels):
@@ -107,7 +108,12 @@ def test_layer_reads_and_writes_fp8(fp8_backend, inputs, outputs, side, resampli
 
 @pytest.mark.parametrize(
     ("widths", "depths", "gain"),
-    [([64, 128], [1, 2], 1), ([32, 128, 128], [0, 1, 0], 1), ([32, 128], [0, 1], 4096)],
+    [
+        ([64, 128], [1, 2], 1),
+        ([128, 128], [1, 0], 1),
+        ([32, 128, 128], [0, 1, 0], 1),
+        ([32, 128], [0, 1], 4096),
+    ],
     ids=str,
 )
 def test_network_is_within_fp8s_precision(fp8_backend, tmp_path, widths, depths, gain):
