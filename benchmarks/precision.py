@@ -1,12 +1,13 @@
 """What mixed precision loses beside fp16: `python -m benchmarks.precision [--data DATA]`.
 
-It needs a card with FP8, and the data folder with its `eval` sets.
+It needs the data folder, and a card with FP8 unless `--device cpu` is to simulate one.
 """
 
 import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from benchmarks import hard_cases, pictures, render_sets
 from benchmarks.frame_cases import SIGMA as CLIP_SIGMA
 from benchmarks.hard_cases import Restore
 from benchmarks.pictures import with_noise
+from benchmarks.simulated_fp8 import SimulatedFp8
 from benchmarks.tables import print_table
 from denoise import backends, denoise
 from denoise.filters.neural import PRECISIONS, QUALITIES
@@ -69,13 +71,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=hard_cases.DATA)
     parser.add_argument("--quality", nargs="+", choices=QUALITIES, default=QUALITIES)
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     options = parser.parse_args()
-    backend = backends.get("cuda")
+    backend: Any = SimulatedFp8() if options.device == "cpu" else backends.get("cuda")
     if not backend.networks.has_fp8:
         parser.error(f"{backend.description} has no FP8")
     tiers: dict[str, list[Restore]] = {
         f"`{tier}`": [
-            partial(denoise, quality=tier, device="cuda", precision=each) for each in PRECISIONS
+            partial(denoise, quality=tier, device=backend, precision=each) for each in PRECISIONS
         ]
         for tier in options.quality
     }

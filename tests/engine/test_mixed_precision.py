@@ -10,6 +10,7 @@ from test_layers import GUARD, POISON
 
 from benchmarks.pictures import with_noise
 from benchmarks.precision import as_bayer
+from benchmarks.simulated_fp8 import SimulatedFp8
 from denoise import Pipeline, denoise, filters, models, read
 from denoise.backends.cpu import CpuBackend
 from denoise.backends.cuda.convolution import ConvolutionKernel
@@ -130,6 +131,25 @@ def test_network_is_within_fp8s_precision(fp8_backend, tmp_path, widths, depths,
         for each in ("fp16", "mixed")
     )
     assert 0 < np.std(mixed - exact) < 0.04 * np.std(exact - image)
+
+
+@pytest.mark.parametrize("fp8_backend", ["emulated-sm89"], indirect=True)
+def test_the_benchmarks_simulation_rounds_as_the_kernels_do(fp8_backend, tmp_path):
+    """Its features are not rounded to halves first, so a few fall on the other side of a step."""
+    widths, depths = [32, 128], [0, 1]
+    tensors = reference.random_unet(widths, depths)
+    weights = reference.save_unet(tmp_path / "w.safetensors", tensors, widths, depths)
+    image = np.random.default_rng(0).integers(100, 150, (21, 38, 3), np.uint8)
+
+    def result(backend, precision):
+        step = filters.Neural(weights=weights, precision=precision)
+        return Pipeline([step], backend)(image, dtype=np.float32)
+
+    exact, kernels = result("cpu", "fp16"), result(fp8_backend, "mixed")
+    np.testing.assert_allclose(result(SimulatedFp8(), "fp16"), exact, atol=1e-3)
+    simulated = result(SimulatedFp8(), "mixed")
+    assert np.std(simulated - exact) == pytest.approx(np.std(kernels - exact), rel=0.05)
+    assert np.std(simulated - kernels) < 0.5 * np.std(kernels - exact)
 
 
 def test_a_device_without_fp8_says_so_once_and_gives_the_usual_result():
