@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scenes import gain, grainy, to_bytes
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import convolve, gaussian_filter
 
 from benchmarks import hard_cases
 from denoise import denoise, read
@@ -34,6 +34,22 @@ def test_nearly_all_of_a_wall_loses_its_faint_grain(shared_data):
     path = shared_data / "photos" / "noisy_building_iso4032.png"
     before, after = grain_before_and_after(path, np.s_[:256, 624:])
     assert np.quantile(after, 0.9) < np.median(before) / 4
+
+
+@pytest.mark.parametrize("quality", ["balanced", "best"])
+def test_dark_trees_keep_no_patch_of_sharpened_grain(shared_data, quality):
+    photo = read(shared_data / "eval" / "hard" / "sharpened_grain.png").pixels
+
+    def blocks(gray):
+        return gray.reshape(len(gray) // 8, 8, -1, 8)
+
+    def finest_detail(picture):
+        """Twigs and leaves have little of it, so what stays is grain."""
+        return blocks(convolve(picture.mean(2), np.outer([1, -2, 1], [1, -2, 1]))).std((1, 3))
+
+    kept = finest_detail(denoise(photo, quality, device="cpu")) / finest_detail(photo)
+    is_dark = blocks(photo.mean(2)).mean((1, 3)) < 70
+    assert np.mean(kept[is_dark] > 0.7) < 0.003
 
 
 @pytest.mark.parametrize("name", ["167083", "196073", "145086"], ids=["water", "sand", "gravel"])
