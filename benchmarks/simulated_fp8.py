@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from denoise.backends import cpu_count
 from denoise.backends.cpu import CpuBackend
-from denoise.backends.cpu.boxes import store
-from denoise.backends.cpu.convolution import convolve, prepare_weights
+from denoise.backends.cpu.arena import Layers
+from denoise.backends.cpu.convolution import convolve, prepare_weights, result_shape
 from denoise.backends.cpu.features import Features
 from denoise.backends.cpu.network import CpuNetworks
+from denoise.backends.cpu.stages import Stage, run_stages
 from denoise.backends.threads import for_each
-from denoise.graph import IMAGE, UINT8
-from denoise.graph.encoding import CELL, CORNERS, FEATURES
+from denoise.graph import FLOAT32
+from denoise.graph.encoding import CELL, FEATURES
 from denoise.graph.fp8 import nearest_fp8, round_weights, weight_scale
 from denoise.graph.network import Convolution
-from denoise.graph.normalisation import dither
 from denoise.graph.program import Network
 
 
@@ -31,28 +32,26 @@ class SimulatedFp8(CpuBackend):
 
 
 class _RoundingNetworks(CpuNetworks):
-    """The CPU's own runner never leaves its kernels between layers, so it cannot round there."""
+    """Runs the layers one at a time from Python, so that it can round between them."""
 
     has_fp8 = True
 
     def prepare(self, operation: Network) -> None:
         pass
 
-    def run(self, operation: Network, source: np.ndarray, target: np.ndarray, *others: Any) -> None:
-        settings, measured, tile, sigma, *guides = others
-        encode, decode = operation.encode, operation.decode
-        if decode.residual and not measured.varied:
-            store(source, target)
-            return
-        images = dict(zip((IMAGE, *encode.guides), (source, *guides), strict=True))
-        levels = settings.levels_for(measured)
-        cells = encode.compute(images, levels, sigma, settings.numbers(sigma, measured))
-        first = Features(*operation.grid(CELL, *source.shape[:2]), cells.shape[2])
-        first.write(slice(len(cells)), cells)
-        last = _run_layers(operation, first).cells[: len(cells), :, : CORNERS * decode.channels]
-        result = decode.compute(last, source, levels, settings.blend, measured)
-        dithers = settings.stretches and measured.dithered and target.dtype == UINT8
-        store(dither(np, result, tile.corner) if dithers else result, target)
+    def _plan(self, operation: Network, rows: int, columns: int) -> Layers:
+        grid = operation.grid(CELL, CELL * rows, CELL * columns)
+        first = Features(*grid, len(operation.encode.features))
+        last = Features(*result_shape(operation.fusions[-2].layers[0], *grid))
+        stages: list[Any] = [lambda: np.copyto(last.padded, _run_layers(operation, first).padded)]
+        return Layers(first, last, stages)
+
+    def _run_stages(self, stages: list[Any]) -> None:
+        for stage in stages:
+            if isinstance(stage, Stage):
+                run_stages([stage], np.zeros((cpu_count(), stage.scratch), FLOAT32))
+            else:
+                stage()
 
 
 def _run_layers(network: Network, first: Features) -> Features:

@@ -11,10 +11,10 @@ import numpy as np
 
 from denoise.backends import base
 from denoise.backends.cpu import pixel_kernels
-from denoise.backends.cpu.arena import Arena, floats_per_byte
+from denoise.backends.cpu.arena import Arena, Layers, floats_per_byte
 from denoise.backends.cpu.boxes import store
 from denoise.backends.cpu.convolution import prepare_weights
-from denoise.backends.cpu.stages import run_stages
+from denoise.backends.cpu.stages import Stage, run_stages
 from denoise.backends.threads import for_each, strips
 from denoise.graph import FLOAT32, IMAGE, UINT8
 from denoise.graph.encoding import CELL, CORNERS
@@ -74,22 +74,27 @@ class CpuNetworks(base.NetworkRunner):
             store(dither(np, result, corner) if dithers else result, target[pixels])
 
         with self._lock:
-            self.prepare(operation)
-            arena = self.arena
-            first, last, stages = arena.plan(operation, self._weights[operation], rows, columns)
+            first, last, stages = self._plan(operation, rows, columns)
             if levels.curved or guides or isinstance(sigma, np.ndarray):
                 for_each(read, pieces)
             else:
                 encoding = pixel_kernels.encoding(encode, source, first, levels, sigma, numbers)
                 stages = [encoding, *stages]
             if levels.curved or dithers or not decode.residual:
-                run_stages(stages, arena.scratch)
+                self._run_stages(stages)
                 for_each(write, pieces)
             else:
                 decoding = pixel_kernels.decoding(
                     decode, last, source, target, levels, settings.blend, measured
                 )
-                run_stages([*stages, decoding], arena.scratch)
+                self._run_stages([*stages, decoding])
+
+    def _plan(self, operation: Network, rows: int, columns: int) -> Layers:
+        self.prepare(operation)
+        return self.arena.plan(operation, self._weights[operation], rows, columns)
+
+    def _run_stages(self, stages: list[Stage]) -> None:
+        run_stages(stages, self.arena.scratch)
 
     def release(self, beyond: int = 0) -> None:
         """Give the arena back, if it has more bytes than this."""
