@@ -116,7 +116,7 @@ def _before_the_noise(
     noisy, clean, sigma = (x[chosen] for x in pairs)
     rng = RandomSource(len(chosen), clean.shape[-1], clean.device)
     changed = change(rng, torch.cat([clean[:, None], frames[chosen, :, :3]], 1))
-    changed = torch.where(is_gray(noisy)[:, None], changed[:, :, :1], changed)
+    changed = gray_where(is_gray(noisy)[:, None], changed)
     pairs.clean[chosen], frames[chosen, :, :3] = changed[:, 0], changed[:, 1:]
     pairs.noisy[chosen] = _with_new_noise(rng, Pairs(noisy, changed[:, 0], sigma))
 

@@ -27,7 +27,7 @@ from training.frames.recipe import CROPS, FrameRecipe
 from training.network import ALIGNMENT, FEATURES, VALUE_GAIN
 from training.simulator.examples import Examples, add_controls, cut, kind_counts
 from training.simulator.floors import simulate_floor
-from training.simulator.imaging import LEVEL, blur, to_ycc
+from training.simulator.imaging import LEVEL, blur, gray_where, to_ycc
 from training.simulator.pairs import Pairs
 from training.simulator.random_source import RandomSource
 from training.simulator.scientific import compress_range
@@ -81,7 +81,7 @@ def _rounded_at_random(shares: dict[str, float]) -> dict[str, int]:
 def _with_events(rng: RandomSource, clips: Clips, recipe: FrameRecipe) -> tuple[Clips, Tensor]:
     """With flashes and cuts, clipped where the frame is. Also how much each cell counts."""
     spots = flashes(rng, len(recipe.offsets) + 1, recipe.flashes)
-    spots = torch.where(is_gray(clips.noisy)[:, None], spots[:, :, 1:2], spots)
+    spots = gray_where(is_gray(clips.noisy)[:, None], spots)
     weights = 1 + _FLASH_WEIGHT * (F.avg_pool2d(spots[:, 0, 1:2].abs(), 2) / 3).clamp(max=1)
     spots *= blur(clips.sigma, 6.0).clamp(2 * LEVEL, 0.15)[:, None]
 
@@ -91,7 +91,7 @@ def _with_events(rng: RandomSource, clips: Clips, recipe: FrameRecipe) -> tuple[
     alone = rng.bernoulli(recipe.cuts / 6)[:, None]
     elsewhere = (before & (time <= -first)) | (after & (time >= last)) | alone
     others = clips.neighbours.roll(1, 0)
-    others = torch.where(is_gray(clips.noisy)[:, None], others[:, :, 1:2], others)
+    others = gray_where(is_gray(clips.noisy)[:, None], others)
     neighbours = torch.where(elsewhere, others, clips.neighbours) + spots[:, 1:]
 
     clipped = is_clipped(clips.noisy)

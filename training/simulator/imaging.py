@@ -40,7 +40,7 @@ def to_rgb(ycc: Tensor) -> Tensor:
 
 def gray_where(gray: Tensor, x: Tensor) -> Tensor:
     """Repeat the middle channel in the samples marked `gray`; noise keeps its level."""
-    return torch.where(gray, x[:, 1:2], x)
+    return torch.where(gray, x[..., 1:2, :, :], x)
 
 
 def rms(x: Tensor) -> Tensor:
