@@ -11,7 +11,7 @@ import numpy as np
 
 from denoise.backends import cpu_count
 from denoise.backends.cpu import CpuBackend
-from denoise.backends.cpu.arena import Layers
+from denoise.backends.cpu.arena import Arena, Layers
 from denoise.backends.cpu.convolution import convolve, prepare_weights, result_shape
 from denoise.backends.cpu.features import Features
 from denoise.backends.cpu.network import CpuNetworks
@@ -39,14 +39,14 @@ class _RoundingNetworks(CpuNetworks):
     def prepare(self, operation: Network) -> None:
         pass
 
-    def _plan(self, operation: Network, rows: int, columns: int) -> Layers:
+    def _plan(self, arena: Arena, operation: Network, rows: int, columns: int) -> Layers:
         grid = operation.grid(CELL, CELL * rows, CELL * columns)
         first = Features(*grid, len(operation.encode.features))
         last = Features(*result_shape(operation.fusions[-2].layers[0], *grid))
         stages: list[Any] = [lambda: np.copyto(last.padded, _run_layers(operation, first).padded)]
         return Layers(first, last, stages)
 
-    def _run_stages(self, stages: list[Any]) -> None:
+    def _run_stages(self, arena: Arena, stages: list[Any]) -> None:
         for stage in stages:
             if isinstance(stage, Stage):
                 run_stages([stage], np.zeros((cpu_count(), stage.scratch), FLOAT32))

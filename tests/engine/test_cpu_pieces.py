@@ -130,3 +130,16 @@ def test_patch_filters_are_the_same_in_wide_registers(monkeypatch, step, size):
     expected, wide = Pipeline([step], "cpu")(image), WideProcessor("", Processor.here().features)
     monkeypatch.setattr(Processor, "here", lambda: wide)
     np.testing.assert_allclose(Pipeline([step], "cpu")(image), expected, 0, 1e-3)
+
+
+def test_a_run_keeps_its_arena_when_another_thread_releases_it(monkeypatch):
+    image, plan = noise(37, 51), arena.Arena.plan
+    expected = denoised(image)
+
+    def plan_and_release(*arguments):
+        layers = plan(*arguments)
+        backends.get("cpu").release()
+        return layers
+
+    monkeypatch.setattr(arena.Arena, "plan", plan_and_release)
+    np.testing.assert_array_equal(denoised(image), expected)

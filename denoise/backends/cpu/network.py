@@ -74,27 +74,28 @@ class CpuNetworks(base.NetworkRunner):
             store(dither(np, result, corner) if dithers else result, target[pixels])
 
         with self._lock:
-            first, last, stages = self._plan(operation, rows, columns)
+            arena = self.arena  # another thread may release it meanwhile
+            first, last, stages = self._plan(arena, operation, rows, columns)
             if levels.curved or guides or isinstance(sigma, np.ndarray):
                 for_each(read, pieces)
             else:
                 encoding = pixel_kernels.encoding(encode, source, first, levels, sigma, numbers)
                 stages = [encoding, *stages]
             if levels.curved or dithers or not decode.residual:
-                self._run_stages(stages)
+                self._run_stages(arena, stages)
                 for_each(write, pieces)
             else:
                 decoding = pixel_kernels.decoding(
                     decode, last, source, target, levels, settings.blend, measured
                 )
-                self._run_stages([*stages, decoding])
+                self._run_stages(arena, [*stages, decoding])
 
-    def _plan(self, operation: Network, rows: int, columns: int) -> Layers:
+    def _plan(self, arena: Arena, operation: Network, rows: int, columns: int) -> Layers:
         self.prepare(operation)
-        return self.arena.plan(operation, self._weights[operation], rows, columns)
+        return arena.plan(operation, self._weights[operation], rows, columns)
 
-    def _run_stages(self, stages: list[Stage]) -> None:
-        run_stages(stages, self.arena.scratch)
+    def _run_stages(self, arena: Arena, stages: list[Stage]) -> None:
+        run_stages(stages, arena.scratch)
 
     def release(self, beyond: int = 0) -> None:
         """Give the arena back, if it has more bytes than this."""
