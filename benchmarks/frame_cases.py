@@ -45,12 +45,17 @@ def fast_object(restore: Restore, picture: np.ndarray, contrast: int) -> tuple[f
     return shares.pop(MIDDLE), max(map(abs, shares))
 
 
-def flash_height(restore: Restore, picture: np.ndarray, width: float) -> float:
-    """The share of their height that Gaussian spots keep, at 5 sigma in one frame of a stack."""
-    sigma, gray = 100, 1000 + 4.0 * picture[..., 1]
-    stack = still(gray) + np.random.default_rng(0).normal(0, sigma, (FRAMES, *gray.shape))
-    down, across = (np.arange(side) % FLASH_SPACING - FLASH_SPACING // 2 for side in gray.shape)
+def flash_height(
+    restore: Restore, picture: np.ndarray, width: float, in_colour: bool = False
+) -> float:
+    """The share of their height that Gaussian spots keep, at 5 sigma in one frame of a stack.
+
+    The stack is the picture's green channel. If `in_colour`, it has all three and white spots.
+    """
+    sigma, scene = 100, 1000 + 4.0 * (picture if in_colour else picture[..., 1])
+    stack = still(scene) + np.random.default_rng(0).normal(0, sigma, (FRAMES, *scene.shape))
+    down, across = (np.arange(n) % FLASH_SPACING - FLASH_SPACING // 2 for n in scene.shape[:2])
     spots = 5 * sigma * np.exp(-(down[:, None] ** 2 + across**2) / (2 * width**2))
-    stack[MIDDLE] += spots
+    stack[MIDDLE] += spots[..., None] if in_colour else spots
     peaks = spots == spots.max()
-    return float((restore(stack.astype(np.uint16))[MIDDLE] - gray)[peaks].mean() / spots.max())
+    return float((restore(stack.astype(np.uint16))[MIDDLE] - scene)[peaks].mean() / spots.max())

@@ -72,6 +72,8 @@ def harm(restore: Restore, alone: Restore, clips: Clips, data: Path) -> dict[str
     for width in 1, 1.5, 2, 3:
         height = np.mean([cases.flash_height(restore, each, width) for each in pictures])
         found[f"Flash of width {width}: height kept"] = f"{height:.1%}"
+    height = np.mean([cases.flash_height(restore, each, 1, in_colour=True) for each in pictures])
+    found["Flash of width 1, in colour: height kept"] = f"{height:.1%}"
     stills = {
         "still scene": with_noise(cases.still(pictures[0]), SIGMA),
         "real dark clip": load_clip(data / "photos/low_light_clip"),

@@ -1,9 +1,11 @@
 """A ring of examples on the device, so that the simulator need not run for every step."""
 
+from functools import partial
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from denoise.graph.encoding import CORNERS
 from training.compatibility import renamed
 from training.dataset import Dataset
 from training.encoding import without_floor
@@ -18,15 +20,29 @@ _GOOD, _HARMFUL = 0.7, 1.0  # its squared error, in shares of the noise's
 
 
 def turn(cells: Tensor, flips: list[Tensor], back: bool = False) -> Tensor:
-    """Mirror the pictures that `flips` marks: top to bottom, left to right, along the diagonal."""
-    guides = cells[:, FEATURES:]
-    pixels = F.pixel_shuffle(torch.cat([cells[:, :SAMPLES], guides], 1), 2)
+    """Mirror the pictures that `flips` marks: top to bottom, left to right, along the diagonal.
+
+    It mirrors their indices, so that the cells themselves are copied once, with channels last.
+    """
+    count, channels, height, width = cells.shape
+    arange = partial(torch.arange, device=cells.device)
     mirrors = [lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.mT]
-    others = cells[:, SAMPLES:FEATURES]
-    for flip, mirror in list(zip(flips, mirrors, strict=True))[:: -1 if back else 1]:
-        pixels, others = (torch.where(flip, mirror(x), x) for x in (pixels, others))
-    image, guides = F.pixel_unshuffle(pixels, 2).split([SAMPLES, guides.shape[1]], 1)
-    return torch.cat([image, others, guides], 1)
+
+    def turned(rows: int, columns: int) -> Tensor:
+        order = arange(rows * columns).view(1, 1, rows, columns)
+        for flip, mirror in list(zip(flips, mirrors, strict=True))[:: -1 if back else 1]:
+            order = torch.where(flip, mirror(order), order)
+        return order[:, 0].contiguous()
+
+    channel = arange(channels)
+    has_corners = (channel < SAMPLES) | (channel >= FEATURES)
+    corner = channel % CORNERS
+    channel = torch.where(
+        has_corners, channel - corner + turned(2, 2).flatten(1)[:, corner], channel
+    )
+    places = arange(count).view(-1, 1, 1) * height * width + turned(height, width)
+    rows = cells.permute(0, 2, 3, 1).reshape(-1, channels)
+    return rows[places[..., None], channel[:, None, None]].permute(0, 3, 1, 2)
 
 
 def random_flips(features: Tensor) -> list[Tensor]:
@@ -41,8 +57,7 @@ def ask_turned(teacher: Network, features: Tensor) -> Tensor:
     The student learns their mean, which is better than any one. So a network can teach itself.
     """
     flips = random_flips(features)
-    turned = turn(features, flips).contiguous(memory_format=torch.channels_last)
-    return turn(teacher(turned), flips, back=True)
+    return turn(teacher(turn(features, flips)), flips, back=True)
 
 
 def trust(taught: Tensor, answers: Tensor) -> Tensor:

@@ -76,3 +76,17 @@ def test_a_step_trains_the_new_inputs_and_the_engine_runs_the_result(dataset, tm
     results = [pipeline(clip[:count], time_axis=0)[0] for count in (2, 3, 4)]
     assert not np.array_equal(results[0], results[1])
     assert np.array_equal(results[1], results[2])
+
+
+def test_uncropped_clips_give_examples_of_the_same_shape(dataset):
+    cropped, whole = (simulate(dataset, only("gaussian", f"crops={n}")) for n in (2, 1))
+    assert [each.shape for each in whole] == [each.shape for each in cropped]
+
+
+def test_colour_clips_can_be_spared_the_flashes_that_gray_ones_get(dataset):
+    torch.manual_seed(0)
+    recipe = only("gaussian", "crops=1", "fresh=48", "flashes=1", "colour_flashes=0", "padded=0")
+    features, _, weights = simulate(dataset, recipe)
+    gray = is_gray(F.pixel_shuffle(features[:, :12], 2)).flatten()
+    assert 0 < gray.sum() < len(gray)
+    assert torch.equal(weights.amax((1, 2, 3)) > 1, gray)

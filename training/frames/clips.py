@@ -62,7 +62,7 @@ def simulate_clips(dataset: Dataset, recipe: FrameRecipe, counts: dict[str, int]
     """So many clips of each kind. "gaussian" must come first, and the `COUNTED` kinds last."""
 
     def source(count: int) -> RandomSource:
-        return RandomSource(count, 2 * recipe.patch, dataset.images.device)
+        return RandomSource(count, recipe.clip_side, dataset.images.device)
 
     drawn = [
         KINDS[kind](source(n), dataset, recipe) for kind, n in counts.items() if kind not in COUNTED

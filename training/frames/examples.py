@@ -23,7 +23,7 @@ from training.dataset import Dataset
 from training.encoding import INPUTS
 from training.frames.clips import COUNTED, Clips, is_clipped, is_gray, simulate_clips
 from training.frames.movement import flashes, times
-from training.frames.recipe import CROPS, FrameRecipe
+from training.frames.recipe import FrameRecipe
 from training.network import ALIGNMENT, FEATURES, VALUE_GAIN
 from training.simulator.examples import Examples, add_controls, cut, kind_counts
 from training.simulator.floors import simulate_floor
@@ -49,9 +49,9 @@ def inputs_of(recipe: FrameRecipe) -> tuple[Input, ...]:
 
 def simulate(dataset: Dataset, recipe: FrameRecipe) -> tuple[Tensor, Tensor, Tensor]:
     """The features and answers of `recipe.fresh` new examples, and how much each cell counts."""
-    shares = kind_counts(recipe)
-    counts = _rounded_at_random({kind: count / CROPS for kind, count in shares.items()})
-    rng = RandomSource(recipe.fresh // CROPS, 2 * recipe.patch, dataset.images.device)
+    shares, per_clip = kind_counts(recipe), recipe.crops**2
+    counts = _rounded_at_random({kind: count / per_clip for kind, count in shares.items()})
+    rng = RandomSource(recipe.fresh // per_clip, recipe.clip_side, dataset.images.device)
     clips, weights = _with_events(rng, simulate_clips(dataset, recipe, counts), recipe)
     _subsample_chroma(clips, recipe.subsampled)
     pairs, guides = _in_levels(rng, clips, _merged(clips, _present(rng, recipe), recipe), recipe)
@@ -61,7 +61,9 @@ def simulate(dataset: Dataset, recipe: FrameRecipe) -> tuple[Tensor, Tensor, Ten
         F.pixel_unshuffle(guide.clamp(each.least, each.most) * each.gain, 2)
         for guide, each in zip(guides, inputs_of(recipe)[len(INPUTS) :], strict=True)
     ]
-    features, answers, weights = map(_crops, (torch.cat([features, *more], 1), answers, weights))
+    features, answers, weights = (
+        _crops(each, recipe.crops) for each in (torch.cat([features, *more], 1), answers, weights)
+    )
     rng = RandomSource(recipe.fresh, recipe.patch, rng.device)
     padded = rng.bernoulli(recipe.padded)
     sides = (recipe.patch - 2 * rng.integer(0, ALIGNMENT // 2 - 1) * padded for _ in "yx")
@@ -79,9 +81,12 @@ def _rounded_at_random(shares: dict[str, float]) -> dict[str, int]:
 
 def _with_events(rng: RandomSource, clips: Clips, recipe: FrameRecipe) -> tuple[Clips, Tensor]:
     """With flashes and cuts, clipped where the frame is. Also how much each cell counts."""
-    spots = flashes(rng, len(recipe.offsets) + 1, recipe.flashes)
-    spots = gray_where(is_gray(clips.noisy)[:, None], spots)
-    weights = 1 + recipe.flash_weight * (F.avg_pool2d(spots[:, 0, 1:2].abs(), 2) / 3).clamp(max=1)
+    gray = is_gray(clips.noisy)
+    share = torch.where(gray, 1.0, recipe.colour_flashes)
+    shown = rng.uniform(0, 1) < share * recipe.flashes
+    spots = gray_where(gray[:, None], flashes(rng, len(recipe.offsets) + 1, shown))
+    on_a_spot = (F.avg_pool2d(spots[:, 0, 1:2].abs(), 2) / 3).clamp(max=1)
+    weights = 1 + share * recipe.flash_weight * on_a_spot
     spots *= blur(clips.sigma, 6.0).clamp(2 * LEVEL, 0.15)[:, None]
 
     time = times(rng, recipe)
@@ -89,8 +94,7 @@ def _with_events(rng: RandomSource, clips: Clips, recipe: FrameRecipe) -> tuple[
     before, after = (rng.bernoulli(recipe.cuts / 2)[:, None] for _ in range(2))
     alone = rng.bernoulli(recipe.cuts / 6)[:, None]
     elsewhere = (before & (time <= -first)) | (after & (time >= last)) | alone
-    others = clips.neighbours.roll(1, 0)
-    others = gray_where(is_gray(clips.noisy)[:, None], others)
+    others = gray_where(gray[:, None], clips.neighbours.roll(1, 0))
     neighbours = torch.where(elsewhere, others, clips.neighbours) + spots[:, 1:]
 
     clipped = is_clipped(clips.noisy)
@@ -171,5 +175,5 @@ def _in_levels(
     return Pairs(noisy, level(clips.clean), clips.sigma * slope(clips.clean)), result
 
 
-def _crops(cells: Tensor) -> Tensor:
-    return torch.cat([part for half in cells.chunk(2, 2) for part in half.chunk(2, 3)])
+def _crops(cells: Tensor, count: int) -> Tensor:
+    return torch.cat([part for strip in cells.chunk(count, 2) for part in strip.chunk(count, 3)])

@@ -116,13 +116,13 @@ def shaken(rng: RandomSource, frames: Tensor, offsets: tuple[int, ...]) -> Tenso
     return torch.lerp(blurred, frames, followed[:, None])
 
 
-def flashes(rng: RandomSource, frames: int, chance: float) -> Tensor:
+def flashes(rng: RandomSource, frames: int, shown: Tensor) -> Tensor:
     """Spots, streaks and small objects, in deviations of the noise. No two frames share one."""
 
     def draw(channels: int = 1) -> Tensor:
         return torch.rand(rng.count, frames, channels, 1, _SPOTS, device=rng.device)
 
-    density = (rng.uniform(0.1, 1) * rng.bernoulli(chance))[:, None]
+    density = (rng.uniform(0.1, 1) * shown)[:, None]
     width, squareness = 0.7 * 8 ** draw() ** 1.3, 2 + 8 * (draw() < 0.35)
     peaks = 3 * 5 ** draw() ** 1.5 * (draw() < density) * torch.where(draw() < 0.8, 1, -1)
     peaks = peaks * (1 + (draw(3) - 0.5) * 2 * (draw() < 0.4))

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from training.drawings import IMAGE_SIZE
 from training.recipe import Recipe
 
-CROPS = 4  # each clip is twice the patch's side, which leaves room for motion
-
 
 @dataclass(frozen=True)
 class FrameRecipe(Recipe):
     groups: str = "1-1,2-5"  # the neighbours that are merged into one input, by their distance
+    crops: int = 2  # across a clip, and down it; a clip of several patches leaves room for motion
 
     fresh: int = 1536
     pool: int = 6144
@@ -22,6 +21,8 @@ class FrameRecipe(Recipe):
     loss_window: int = 16
     emphasis: float = 0.1
     flash_weight: float = 3.0  # how much more the error counts on a flash
+    # A colour clip has this share of that weight and of `flashes`: three channels show a flash.
+    colour_flashes: float = 1.0
 
     gaussian: float = 1.4
     photon: float = 0.1
@@ -53,8 +54,14 @@ class FrameRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.fresh % CROPS or self.patch > IMAGE_SIZE // 4:
-            raise ValueError(f"{CROPS} must divide fresh, and patch is at most {IMAGE_SIZE // 4}")
+        if not 0 < self.clip_side <= IMAGE_SIZE // 2:
+            raise ValueError(f"crops times patch must be from 1 to {IMAGE_SIZE // 2}")
+        if self.fresh % self.crops**2:
+            raise ValueError("the square of crops must divide fresh")
+
+    @property
+    def clip_side(self) -> int:
+        return self.crops * self.patch
 
     @property
     def distances(self) -> list[tuple[int, int]]:
