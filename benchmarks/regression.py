@@ -1,6 +1,7 @@
 """This checkout's times beside another's, in turns: `python -m benchmarks.regression CHECKOUT`."""
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -51,6 +52,8 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         checkouts = options.checkout.resolve(), HERE
+        for each in checkouts:  # an installed package has its bytecode
+            compileall.compile_dir(each / "denoise", quiet=1)
         rounds = [[times_of(each, scratch) for each in checkouts] for _ in range(options.rounds)]
     rows = []
     for name in rounds[0][0]:

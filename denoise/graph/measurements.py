@@ -74,6 +74,12 @@ def strips_of(image: Array) -> Iterator[slice]:
     return (slice(top, top + rows) for top in range(0, image.shape[0], rows))
 
 
+def range_ranks(count: int) -> tuple[int, int]:
+    """Where the range begins and ends among so many sorted values."""
+    tail = 1 / TAIL_ONE_IN
+    return round(tail * (count - 1)), round((1 - tail) * (count - 1))
+
+
 def stops_of(variance_bin: int, span: float) -> float:
     """A deviation in stops above an eighth of an 8-bit level, and at least 1."""
     return max((variance_bin + 0.5) / 16 - 15 + log2(8 * 255 / span), 1.0)

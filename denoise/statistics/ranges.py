@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from denoise.graph.levels import Levels
-from denoise.graph.measurements import FEW_COUNTS, TAIL_ONE_IN
+from denoise.graph.measurements import FEW_COUNTS, TAIL_ONE_IN, range_ranks
 
 QUANTILE_VALUES = 1 << 16
 TAIL = 1 / TAIL_ONE_IN
@@ -45,7 +45,7 @@ def sort_finite(values: np.ndarray) -> np.ndarray:
 def find_range(ordered: np.ndarray, dtype: np.dtype) -> Range:
     ordered = _without_fill(_without_outliers(ordered))
     floor, ceiling = float(ordered[0]), float(ordered[-1])
-    low, middle, high = (_quantile(ordered, share) for share in (TAIL, 0.5, 1 - TAIL))
+    (low, high), middle = _ends(ordered), _quantile(ordered, 0.5)
     if low == high:
         low, high = floor, ceiling
     within = ordered[ordered.searchsorted(low) : ordered.searchsorted(high, "right")]
@@ -90,6 +90,11 @@ def _quantile(ordered: np.ndarray, share: float) -> float:
     return float(ordered[round(share * (ordered.size - 1))])
 
 
+def _ends(ordered: np.ndarray) -> tuple[float, float]:
+    low, high = range_ranks(ordered.size)
+    return float(ordered[low]), float(ordered[high])
+
+
 def _without_outliers(ordered: np.ndarray) -> np.ndarray:
     """Drops the few values that lie absurdly far out, so that they shift no quantile."""
     # One pixel's channels are always suspects, however small the image.
@@ -107,7 +112,7 @@ def _without_fill(ordered: np.ndarray) -> np.ndarray:
         first, last = ordered.searchsorted(fill), ordered.searchsorted(fill, "right")
         rest = ordered[:first] if first else ordered[last:]
         if rest.size:
-            low, high = _quantile(rest, TAIL), _quantile(rest, 1 - TAIL)
+            low, high = _ends(rest)
             if max(low - fill, fill - high) > FILL_SPANS * (high - low) > 0:
                 ordered = rest
     return ordered

@@ -11,7 +11,7 @@ from denoise.backends.cuda.device import CudaDevice
 from denoise.backends.cuda.normalisation import FIND_OUTLIERS, launch_dense, strided
 from denoise.graph import Array
 from denoise.graph.levels import LEAST_LEVEL, MOST_LEVEL, Levels
-from denoise.graph.measurements import TAIL_ONE_IN, Measure
+from denoise.graph.measurements import Measure, range_ranks
 from denoise.graph.normalisation import Units
 
 # In the order of SampleType in kernels/encoding.cuh.
@@ -49,9 +49,9 @@ class RangeGuesser:
     def guess(self, image: Array, step: int) -> Guess:
         device = self._device
         ordered = normalisation.sort_sample(device, image, None, None, step, spare=1)
-        last = len(ordered) - 2
-        low, high = (round(share * last) for share in (1 / TAIL_ONE_IN, 1 - 1 / TAIL_ONE_IN))
-        quantiles = {"low_rank": low, "high_rank": high, "last_rank": last}
+        count = len(ordered) - 1
+        low, high = range_ranks(count)
+        quantiles = {"low_rank": low, "high_rank": high, "last_rank": count - 1}
         measured = normalisation.measure(
             device, UNSCALED, image, None, ordered=device.address(ordered), **quantiles
         )

@@ -58,7 +58,7 @@ MEASUREMENTS = declared("measurements.cuh", "Measurements")
 FLOAT_UNITS = declared("normalise_dense.cu", "FloatUnits")
 SCALING = declared("denormalise_dense.cu", "Scaling")
 SAMPLING, QUANTILES = declared("sort_runs.cu", "Sampling"), declared("measure.cu", "Quantiles")
-NO_ARRAY = pack(STRIDED)
+NO_ARRAY, NO_QUANTILES = pack(STRIDED), pack(QUANTILES)
 _FILL_STEPS = tuple(np.arange(1, FILL_STEPS + 1, dtype=np.int32))
 
 
@@ -180,9 +180,8 @@ def measure(
     totals = device.xp.zeros(TOTALS_BYTES, UINT8)
     blocks, extent, *rules = _measuring(how, values.shape, values.dtype)
     sources = strided(device, values), strided(device, alpha)
-    device.launch(
-        MEASURE, (blocks,), extent, *sources, *rules, pack(QUANTILES, **quantiles), totals
-    )
+    ranks = pack(QUANTILES, **quantiles) if quantiles else NO_QUANTILES
+    device.launch(MEASURE, (blocks,), extent, *sources, *rules, ranks, totals)
     if how.with_key:
         means = device.xp.zeros(PATCHES**2 + 1, FLOAT32)  # the struct Means
         blocks = PATCHES**2 // BLOCK_PATCHES
