@@ -107,7 +107,7 @@ def main() -> None:
     gpu, cpu = figure.subplots(1, 2, width_ratios=(4, 3))
     for axes, panel in zip((gpu, cpu), panels(), strict=True):
         draw(axes, panel)
-    gpu.set(title="H100; the classical filters on an H200", xlabel="ms for a 4K frame")
+    gpu.set(title="H100", xlabel="ms for a 4K frame")
     figure.supylabel("PSNR on CBSD68 at sigma 25, dB", fontsize=10)
     cpu.set(title="Two CPU cores", xlabel="s a megapixel")
     lines = {line.get_label(): line for axes in (gpu, cpu) for line in axes.lines}
