@@ -1,5 +1,7 @@
 """The frame model's training: its examples, and the weights that it gives the engine."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -90,3 +92,16 @@ def test_colour_clips_can_be_spared_the_flashes_that_gray_ones_get(dataset):
     gray = is_gray(F.pixel_shuffle(features[:, :12], 2)).flatten()
     assert 0 < gray.sum() < len(gray)
     assert torch.equal(weights.amax((1, 2, 3)) > 1, gray)
+
+
+def test_sharpening_raises_a_flash_in_the_target_alone_and_keeps_its_light(dataset):
+    def examples(amount):
+        torch.manual_seed(0)
+        random.seed(0)
+        plain = "crops=1 patch=64 fresh=4 flashes=1 padded=0 non_blind=0 stronger=0 floor=0"
+        return simulate(dataset, only("photon", *plain.split(), f"flash_sharpening={amount}"))
+
+    (features, answers, _), (same, sharper, _) = examples(0), examples(0.5)
+    assert torch.equal(features, same)
+    assert (sharper - answers).max() > 0.01
+    assert (sharper - answers).sum().abs() < 0.1 * (sharper - answers).abs().sum()

@@ -27,13 +27,14 @@ from training.frames.recipe import FrameRecipe
 from training.network import ALIGNMENT, FEATURES, VALUE_GAIN
 from training.simulator.examples import Examples, add_controls, cut, kind_counts
 from training.simulator.floors import simulate_floor
-from training.simulator.imaging import LEVEL, blur, gray_where, to_ycc
+from training.simulator.imaging import LEVEL, blur, gray_where, sharpen, to_ycc
 from training.simulator.pairs import Pairs
 from training.simulator.random_source import RandomSource
 from training.simulator.scientific import compress_range
 
 _UNIT = Settings(Levels(0.0, 1.0, False, -inf, inf))
 _PYRAMID = BuildPyramid(most_levels=4)  # a coarser level's windows would span several clips
+_FLASH_BLUR = 0.7  # in pixels, of the unsharp mask
 # For a group's difference and its match: the channels, the gain, and the least and greatest value.
 _GROUP = (3, VALUE_GAIN, -4.0, 4.0), (2, 2.0, 0.0, 2.0)
 
@@ -99,7 +100,9 @@ def _with_events(rng: RandomSource, clips: Clips, recipe: FrameRecipe) -> tuple[
 
     clipped = is_clipped(clips.noisy)
     least, most = torch.where(clipped, 0.0, -inf), torch.where(clipped, 1.0, inf)
-    noisy, clean = ((x + spots[:, 0]).clamp(least, most) for x in (clips.noisy, clips.clean))
+    noisy = (clips.noisy + spots[:, 0]).clamp(least, most)
+    sharper = sharpen(spots[:, 0], share * recipe.flash_sharpening, _FLASH_BLUR)
+    clean = (clips.clean + sharper).clamp(least, most)
     neighbours.clamp_(least[:, None], most[:, None])
     return clips._replace(noisy=noisy, clean=clean, neighbours=neighbours), weights
 

@@ -21,7 +21,9 @@ class FrameRecipe(Recipe):
     loss_window: int = 16
     emphasis: float = 0.1
     flash_weight: float = 3.0  # how much more the error counts on a flash
-    # A colour clip has this share of that weight and of `flashes`: three channels show a flash.
+    # The least error comes from blurring a narrow flash, so the target's is sharpened this much.
+    flash_sharpening: float = 0.0
+    # A colour clip has this share of those two and of `flashes`: three channels show a flash.
     colour_flashes: float = 1.0
 
     gaussian: float = 1.4

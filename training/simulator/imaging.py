@@ -69,7 +69,7 @@ def blur(x: Tensor, sigma: Tensor | float) -> Tensor:
     return weights @ x @ weights.mT
 
 
-def sharpen(x: Tensor, amount: Tensor, sigma: Tensor) -> Tensor:
+def sharpen(x: Tensor, amount: Tensor, sigma: Tensor | float) -> Tensor:
     return x + amount * (x - blur(x, sigma))
 
 
