@@ -58,6 +58,10 @@ def test_a_flash_keeps_its_height():
     assert cases.flash_height(together, COFFEE[60:156, 100:196], 2) > 0.9
 
 
+def test_a_wide_flash_is_not_brightened():
+    assert cases.flash_height(together, COFFEE[60:188, 100:228], 4) == pytest.approx(1, abs=0.025)
+
+
 def test_a_still_scene_flickers_half_as_much():
     clip = with_noise(cases.still(CLEAN[0]), 30)
     assert cases.flicker(together(clip)) < cases.flicker(np.stack([*map(alone, clip)])) / 2
