@@ -1,6 +1,7 @@
 """Mixed precision on the CPU, so that weights can be judged without a card that has FP8.
 
 It rounds the features and the weights that a card rounds to 8 bits, and keeps the rest in float32.
+Like an H100, it takes a model's sparse weights where there are any.
 """
 
 from dataclasses import replace
@@ -76,6 +77,8 @@ def _rounded(features: Features) -> Features:
 
 @lru_cache(maxsize=256)
 def _weights(layer: Convolution) -> np.ndarray:
-    if layer.fp8:
+    if layer.sparse:
+        layer = replace(layer, weights=layer.sparse.dense())
+    elif layer.fp8:
         layer = replace(layer, weights=round_weights(layer.weights) * weight_scale(layer.weights))
     return prepare_weights(layer)

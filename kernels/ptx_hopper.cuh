@@ -54,6 +54,22 @@ DEVICE u32 pack_halves_relu(float low, float high) {
   return pair;
 }
 
+DEVICE u32 add_halves(u32 a, u32 b) {
+  asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+DEVICE u32 larger_halves(u32 a, u32 b) {
+  asm("max.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+// An 8x8 matrix of halves, held by a warp as load_matrices leaves it.
+DEVICE u32 transpose_matrix(u32 pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 // Undoes load_matrices_transposed.
 DEVICE void store_matrices_transposed(void* row, const u32 (&fragment)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
@@ -126,6 +142,24 @@ DEVICE void wgmma_fp8(float (&sums)[64], u64 a, u64 b, bool accumulate) {
   asm volatile("{.reg .pred keep; setp.ne.b32 keep, %66, 0;"
                " wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {" NAMES_64 "}, %64, %65, keep, 1, 1;}"
                : SUMS_64(0) : "l"(a), "l"(b), "r"((u32)accumulate));
+}
+
+// sums (64x128, fp32) = a (64x64) * b (64x128) in E4M3, where `a` holds only two of every four in a
+// row. Lane 4r + 2h + b has their places, two bits each, for half h of its warp's row r + 8b.
+#define SPARSE_WGMMA(ACCUMULATE, OPERANDS)                                          \
+  "{.reg .pred keep; setp.ne.b32 keep, " ACCUMULATE ", 0;"                          \
+  " wgmma.mma_async.sp.sync.aligned.m64n128k64.f32.e4m3.e4m3 {" NAMES_64 "}, " OPERANDS ", 0, keep, 1, 1;}"
+
+DEVICE void wgmma_sparse_fp8(float (&sums)[64], u64 a, u64 b, u32 metadata, bool accumulate) {
+  asm volatile(SPARSE_WGMMA("%67", "%64, %65, %66")
+               : SUMS_64(0) : "l"(a), "l"(b), "r"(metadata), "r"((u32)accumulate));
+}
+
+// With `a` in registers, laid out as for mma_fp8_16x8x32 in each of the four warps.
+DEVICE void wgmma_sparse_fp8(float (&sums)[64], uint4 a, u64 b, u32 metadata, bool accumulate) {
+  asm volatile(SPARSE_WGMMA("%70", "{%64, %65, %66, %67}, %68, %69")
+               : SUMS_64(0)
+               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "r"(metadata), "r"((u32)accumulate));
 }
 
 // In halves, with `a` in registers, laid out as for mma_16x8x16 in each of the four warps.

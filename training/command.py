@@ -84,8 +84,9 @@ def run_trials(
         print(f"data ready in {time.perf_counter() - started:.1f} s", flush=True)
         for name, recipe in recipes.items():
             print(name, flush=True)
-            net = _train(start(recipe), options.checkpoints and options.checkpoints / f"{name}.pt")
-            network.export(net, options.out / f"{name}.safetensors", _lineage(recipe, command))
+            checkpoint = options.checkpoints and options.checkpoints / f"{name}.pt"
+            weights = options.out / f"{name}.safetensors"
+            net = _train(start(recipe), checkpoint, weights, _lineage(recipe, command))
             for title, scores in score(net).items() if options.score else ():
                 figures = ", ".join(f"{key} {value:.2f}" for key, value in scores.items())
                 print(f"  {title}: {figures}", flush=True)
@@ -94,9 +95,10 @@ def run_trials(
         sys.exit(f"error: {error}")
 
 
-def _train(loop: Loop, checkpoint: Path | None) -> network.Network:
+def _train(loop: Loop, checkpoint: Path | None, weights: Path, command: str) -> network.Network:
     if checkpoint and checkpoint.exists():
         loop.resume(checkpoint)
         print(f"  resumed at step {loop.steps}", flush=True)
     loop.run(checkpoint)
+    loop.export(weights, command)
     return loop.net

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from denoise.models.description import Layer
 from training.network import Network
-from training.rounding import MOST_INTEGER, quantise, shorten
+from training.rounding import MOST_INTEGER, nearest_fp8, quantise, shorten
 
 _DAMPING = 0.01  # of the inputs' mean power, for what the examples did not show
 _PLACES_A_SIDE = 12  # of each example are enough
@@ -58,7 +58,17 @@ def round_to_mantissas(weights: Tensor, moments: Tensor, bits: int) -> Tensor:
     return _round_in_turn(weights, moments, partial(shorten, bits=bits))
 
 
-def _round_in_turn(weights: Tensor, moments: Tensor, nearest: Callable[[Tensor], Tensor]) -> Tensor:
+def round_to_fp8(weights: Tensor, moments: Tensor, mask: Tensor) -> Tensor:
+    """The same for E4M3, with zeros outside the mask."""
+    return _round_in_turn(weights, moments, nearest_fp8, mask)
+
+
+def _round_in_turn(
+    weights: Tensor,
+    moments: Tensor,
+    nearest: Callable[[Tensor], Tensor],
+    mask: Tensor | None = None,
+) -> Tensor:
     # The strongest inputs go first, while many others are left to make up for them.
     order = moments.diagonal().argsort(descending=True)
     damped = moments[order][:, order]
@@ -66,7 +76,8 @@ def _round_in_turn(weights: Tensor, moments: Tensor, nearest: Callable[[Tensor],
     factor = torch.linalg.cholesky(torch.linalg.cholesky(damped).cholesky_inverse(), upper=True)
     shares = (factor / factor.diagonal()[:, None]).float()
     columns = weights.T[order].contiguous()
+    kept = torch.ones_like(columns) if mask is None else mask.T[order]
     for n, column in enumerate(columns):
         # An input's share of its own error is 1, so this also rounds its column.
-        columns[n:].addr_(shares[n, n:], nearest(column) - column)
-    return nearest(columns)[order.argsort()].T
+        columns[n:].addr_(shares[n, n:], nearest(column) * kept[n] - column)
+    return (nearest(columns) * kept)[order.argsort()].T

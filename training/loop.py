@@ -10,7 +10,7 @@ import torch
 
 from denoise.models.description import Description
 from training.clipping import clip_samples
-from training.network import Network
+from training.network import Network, export
 from training.optimiser import Optimiser
 from training.recipe import Recipe
 
@@ -63,11 +63,13 @@ def working_type(recipe: Recipe, device: torch.device) -> torch.dtype:
 class Loop:
     """Trains `net` on `examples`. A subclass says what one step is."""
 
+    optimiser_type = Optimiser
+
     def __init__(
         self, net: Network, examples: Source, recipe: Recipe, device: torch.device
     ) -> None:
         self.net, self.examples, self.recipe, self.device = net, examples, recipe, device
-        self.optimiser = Optimiser(net, recipe, device, working_type(recipe, device))
+        self.optimiser = self.optimiser_type(net, recipe, device, working_type(recipe, device))
         net.fp8_share = recipe.fp8_share
         if recipe.clip:
             clip_samples(net, recipe.clip)
@@ -82,6 +84,9 @@ class Loop:
 
     def _captured_step(self) -> Callable[[], None]:
         return as_graph(self.step, self.device, tune=True)
+
+    def export(self, path: Path, command: str) -> None:
+        export(self.net, path, command)
 
     def save(self, path: Path) -> None:
         checkpoint = {

@@ -17,7 +17,6 @@ from training.recipe import Recipe
 from training.rounding import quantise, shorten
 from training.whitening import Whitener
 
-_ENDS = 2  # the first layer and the last
 _HALF_MANTISSA_BITS = 10
 _LEAST_LOSS_SCALE, _FIRST_LOSS_SCALE, _LARGEST_LOSS_SCALE = 2.0, 2.0**13, 2.0**18
 
@@ -52,13 +51,14 @@ class Optimiser:
     def __init__(
         self, net: Network, recipe: Recipe, device: torch.device, dtype: torch.dtype
     ) -> None:
-        """Take over `net`, moving it to `device` and `dtype`."""
+        """Take over `net`, moving it to `device` and `dtype`. Frozen weights stay as they are."""
         self.recipe, self._net = recipe, net
-        exact = {name: weight.data for name, weight in net.named_parameters()}
+        exact = {name: each.data for name, each in net.named_parameters() if each.requires_grad}
         layers = {f"{layer.name}.weight": layer for layer in net.description.layers}
         first, *_, last = layers
-        ends = [first, last]
+        ends = [name for name in (first, last) if name in exact]
         hidden = sorted((name for name in exact if name not in ends), key=lambda n: exact[n].shape)
+        self.layers = [layers[name] for name in ends + hidden]
         self.master = torch.cat([_channels_last(exact[name]) for name in ends + hidden]).to(device)
         self.working = self.master.to(dtype, copy=True)
 
@@ -153,9 +153,9 @@ class Optimiser:
     def _descend(self, gradient: Tensor, factor: Tensor) -> None:
         sizes = [whitener.power.numel() for whitener in self.whiteners]
         stacks = zip(self.whiteners, gradient.split(sizes), self.master.split(sizes), strict=True)
-        for number, (whitener, part, weights) in enumerate(stacks):
+        for whitener, part, weights in stacks:
             update, rate = whitener.direction(part), self.recipe.adam_rate
-            if number >= _ENDS:
+            if weights.storage_offset() >= self.ends:
                 update, rate = orthogonalise(update.flatten(2)).flatten(), self.recipe.muon_rate
                 update = torch.add(update, weights, alpha=self.recipe.weight_decay)
             weights.addcmul_(update.flatten(), factor, value=-rate)

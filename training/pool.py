@@ -101,14 +101,18 @@ class Pool:
         """Replace the oldest examples with new ones."""
         features, answers = simulate(self.dataset, self.recipe)
         features = features.to(self.features.dtype, memory_format=torch.channels_last)
-        if self.teacher is not None and len(self._taught):
-            asked, truth = features[self._taught], answers[self._taught]
-            if self.teacher.description.scaling != "noise":
-                asked = without_floor(asked)
-            answers[self._taught] = distilled(self.teacher, asked, truth, self.recipe)
+        answers = self._targets(features, answers)
         self.features.index_copy_(0, self.oldest, features.permute(0, 2, 3, 1))
         self.answers.index_copy_(0, self.oldest, answers.permute(0, 2, 3, 1))
         self.oldest.add_(self.recipe.fresh).remainder_(self.size)
+
+    def _targets(self, features: Tensor, truth: Tensor) -> Tensor:
+        if self.teacher is not None and len(self._taught):
+            asked = features[self._taught]
+            if self.teacher.description.scaling != "noise":
+                asked = without_floor(asked)
+            truth[self._taught] = distilled(self.teacher, asked, truth[self._taught], self.recipe)
+        return truth
 
     def draw(self, count: int) -> Examples:
         chosen = torch.randint(self.size, (count,), device=self.device)

@@ -28,9 +28,13 @@ def quantise(weights: Tensor, scaled_axes: tuple[int, ...]) -> tuple[Tensor, Ten
     return (weights / scales).round(), scales
 
 
+def nearest_fp8(values: Tensor) -> Tensor:
+    return values.clamp(-FP8_MOST, FP8_MOST).to(torch.float8_e4m3fn).to(values.dtype)
+
+
 def with_fp8_samples(features: Tensor, share: float) -> Tensor:
     """Rounds this share of a batch to E4M3. The gradient passes straight through."""
     result = features.clone()
     part = result.detach()[: round(share * len(features))]
-    part.copy_(part.clamp(-FP8_MOST, FP8_MOST).to(torch.float8_e4m3fn))
+    part.copy_(nearest_fp8(part))
     return result

@@ -7,6 +7,7 @@ import numpy as np
 
 from denoise.graph import Operation, round_up
 from denoise.graph.encoding import CELL, FEATURES
+from denoise.graph.sparsity import SparseWeights
 
 # Channels are stored in slices of this many, so that 16 bytes of fp16 stay together.
 SLICE = 8
@@ -34,6 +35,7 @@ class Convolution(Operation):
     source: str = FEATURES
     stride: int = CELL  # how many pixels one position of the source spans
     fp8: bool = False  # whether to multiply in 8 bits, where the back end can
+    sparse: SparseWeights | None = None  # what a kernel for sparse FP8 may take for `weights`
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Models: a description and weights, read from a file and lowered to operations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from safetensors import SafetensorError
 
 from denoise.errors import InputError
 from denoise.graph import Operation
+from denoise.graph.sparsity import SparseWeights
 from denoise.graph.values import Guide
 from denoise.models import lowering, neighbours, weights
 from denoise.models.description import FORMAT_1_INPUTS, Description, unet
@@ -21,8 +23,10 @@ SHIPPED = Path(__file__).parents[1] / "weights"
 class Model:
     """Its operations are the same for every image, so what is compiled from them can be kept."""
 
-    def __init__(self, description: Description, tensors: Mapping[str, np.ndarray]) -> None:
-        self.description, self.tensors = description, tensors
+    def __init__(
+        self, description: Description, tensors: Mapping[str, np.ndarray], path: Path | None = None
+    ) -> None:
+        self.description, self.tensors, self._path = description, tensors, path
         given = (each for each in description.guides if not neighbours.is_merged(each.name))
         self.guides = tuple(Guide(each.name, each.channels) for each in given)
         self.merges = neighbours.merges(description)
@@ -39,10 +43,21 @@ class Model:
     @cached_property
     def _mixed_operations(self) -> tuple[Operation, ...]:
         encode, *_, decode = self.operations
-        chosen = self.description.fp8_layers
+        chosen, pruned = self.description.fp8_layers, self._sparse_weights()
         layers = lowering.layers(self.description, within_fp8_range(self.description, self.tensors))
-        pairs = zip(layers, self.description.layers, strict=True)
-        return encode, *(replace(each, fp8=layer.name in chosen) for each, layer in pairs), decode
+        marked = (
+            replace(each, fp8=layer.name in chosen, sparse=pruned.get(layer.name))
+            for each, layer in zip(layers, self.description.layers, strict=True)
+        )
+        return encode, *marked, decode
+
+    def _sparse_weights(self) -> dict[str, SparseWeights]:
+        from denoise.models import sparse
+
+        if not self._path or not (path := sparse.beside(self._path)).exists():
+            return {}
+        with _reading(path):
+            return sparse.read(path, self.description, self.tensors)
 
     @property
     def macs_per_pixel(self) -> float:
@@ -61,8 +76,14 @@ def shipped(quality: str) -> Model:
 
 def load(path: Path) -> Model:
     """The model in a file from `training/`. It is read again only if the file has changed."""
-    try:
+    with _reading(path):
         return _read(path.resolve(), path.stat().st_mtime_ns)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path}: cannot read the weights: {error.strerror or error}") from error
     except KeyError as error:
@@ -74,7 +95,7 @@ def load(path: Path) -> Model:
 @lru_cache(maxsize=4)
 def _read(path: Path, modified: int) -> Model:
     description, tensors, _ = weights.read(path)
-    return Model(description, tensors)
+    return Model(description, tensors, path)
 
 
 def build(tensors: dict[str, np.ndarray], widths: list[int], depths: list[int]) -> Model:

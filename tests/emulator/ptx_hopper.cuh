@@ -44,11 +44,11 @@ inline u64 describe_operand(const uint4* first, u32 step_along_k, u32 step_per_8
   return shared_address(first) >> 4 | step_along_k << 16 | (u64)step_per_8_rows << 32;
 }
 
-// A row is 32 bytes: 16 halves, or 32 of E4M3.
+// A row is 16 halves, or 32 or 64 of E4M3.
 template <int K> void read_operand_row(float (&values)[K], u64 descriptor, int row) {
   const u32 first = (descriptor & 0x3FFF) + row / 8 * (descriptor >> 32 & 0x3FFF) + row % 8;
   for (int k = 0; k < K; ++k) {
-    const MatrixRow& part = ((MatrixRow*)emulator::shared)[first + 2 * k / K * (descriptor >> 16 & 0x3FFF)];
+    const MatrixRow& part = ((MatrixRow*)emulator::shared)[first + k / (K == 16 ? 8 : 16) * (descriptor >> 16 & 0x3FFF)];
     values[k] = K == 16 ? half_value(part.halves[k % 8]) : fp8_value(((const u8*)&part)[k % 16]);
   }
 }
@@ -80,6 +80,43 @@ template <int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], 
   for (int half = 0; half < 2; ++half)
     for (int k = 0; k < 16; ++k) rows[half][k] = half_value(lanes[k % 8 / 2].halves[k / 8 * 4 + 2 * half + k % 2]);
   multiply_rows(sums, rows, b, accumulate);
+}
+
+__attribute__((noinline)) inline void multiply_sparse_rows(float (&sums)[64], const float (&kept)[2][32], u64 b, u32 metadata, bool accumulate) {
+  const u32* lanes = emulator::exchange(metadata) + emulator::lane() / 4 * 4;
+  float rows[2][64] = {};
+  for (int half = 0; half < 2; ++half)
+    for (int k = 0; k < 32; ++k) rows[half][k / 2 * 4 + (lanes[k / 16 * 2 + half] >> k % 16 * 2 & 3)] = kept[half][k];
+  multiply_rows(sums, rows, b, accumulate);
+}
+
+inline void wgmma_sparse_fp8(float (&sums)[64], u64 a, u64 b, u32 metadata, bool accumulate) {
+  float kept[2][32];
+  for (int half = 0; half < 2; ++half)
+    read_operand_row(kept[half], a, threadIdx.x / 32 % 4 * 16 + 8 * half + emulator::lane() / 4);
+  multiply_sparse_rows(sums, kept, b, metadata, accumulate);
+}
+
+__attribute__((noinline)) inline void wgmma_sparse_fp8(float (&sums)[64], uint4 a, u64 b, u32 metadata, bool accumulate) {
+  const u8* lanes = (const u8*)(emulator::exchange(a) + emulator::lane() / 4 * 4);
+  float kept[2][32];
+  for (int half = 0; half < 2; ++half)
+    for (int k = 0; k < 32; ++k) kept[half][k] = fp8_value(lanes[k % 16 / 4 * 16 + k / 16 * 8 + 4 * half + k % 4]);
+  multiply_sparse_rows(sums, kept, b, metadata, accumulate);
+}
+
+inline u32 add_halves(u32 a, u32 b) {
+  return pack_halves(half_value(a) + half_value(b), half_value(a >> 16) + half_value(b >> 16));
+}
+
+inline u32 larger_halves(u32 a, u32 b) {
+  return pack_halves(std::fmax(half_value(a), half_value(b)), std::fmax(half_value(a >> 16), half_value(b >> 16)));
+}
+
+inline u32 transpose_matrix(u32 pair) {
+  const unsigned short* matrix = (const unsigned short*)emulator::exchange(pair);
+  const int first = emulator::lane() % 4 * 16 + emulator::lane() / 4;
+  return matrix[first] | (u32)matrix[first + 8] << 16;
 }
 
 inline u32 pack_halves_relu(float low, float high) { return pack_halves(low < 0 ? 0 : low, high < 0 ? 0 : high); }

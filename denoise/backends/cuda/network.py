@@ -22,6 +22,7 @@ from denoise.backends.cuda.guessing import GUESSED_TYPES
 from denoise.backends.cuda.network_kernel import NO_ENCODING, Addresses, Launcher, NetworkKernel
 from denoise.backends.cuda.residual_block import fuse_block
 from denoise.backends.cuda.residual_block_mma import fuse_mma_block
+from denoise.backends.cuda.sparse_convolution import SparseConvolutionKernel, can_run_sparse
 from denoise.graph import Array
 from denoise.graph.encoding import CELL
 from denoise.graph.fp8 import RoundToFp8
@@ -85,6 +86,8 @@ class CudaNetworks(NetworkRunner):
             return (fuse_block if card.path == "wgmma" else fuse_mma_block)(fusion, card)
         if decode and (layers[0].relu or layers[0].residual):
             return None
+        if can_run_sparse(layers[0], card) and not decode:
+            return SparseConvolutionKernel(layers[0], card, bool(fusion.rounding))
         return ConvolutionKernel(layers[0], card, bool(encode), bool(decode), bool(fusion.rounding))
 
     def kernels(self, operation: Network) -> list[Kernel]:

@@ -66,8 +66,10 @@ def input_slices(layer: Convolution) -> int:
 
 
 def describe_layer(
-    layer: Convolution, addresses: Addresses, grid: tuple[int, int], **more: int
+    layer: Convolution, addresses: Addresses, grid: tuple[int, int], **more: float
 ) -> np.ndarray:
+    if "scale" not in more:
+        more["scale"] = weight_scale(layer.weights) if layer.fp8 else 1
     return pack(
         LAYER,
         input=addresses.input,
@@ -75,7 +77,6 @@ def describe_layer(
         residual=addresses.residual,
         output=addresses.output,
         fp8_output=addresses.fp8_output,
-        scale=weight_scale(layer.weights) if layer.fp8 else 1,
         height=grid[0],
         width=grid[1],
         input_slices=input_slices(layer),
