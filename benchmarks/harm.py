@@ -21,7 +21,7 @@ from benchmarks.made_scenes import Denoise, Figures
 from benchmarks.pictures import with_noise
 from benchmarks.tables import print_table
 from denoise import backends, estimate_noise
-from denoise.filters.neural import QUALITIES
+from denoise.filters.neural import PRECISIONS, QUALITIES
 from denoise.metrics import psnr
 
 GIVEN_SIGMAS, ESTIMATED_SIGMAS, ESTIMATE_TOLERANCE = (15, 25, 50), (10, 25, 50), 0.1
@@ -194,13 +194,15 @@ def main() -> None:
     parser.add_argument("--weights", type=Path, metavar="FILE", help="in place of the tiers")
     parser.add_argument("--data", type=Path, default=DATA, help="the folder that holds eval/hard")
     parser.add_argument("--only", choices=("hard", "made"), help="leave out the other table")
+    parser.add_argument("--precision", choices=PRECISIONS, default=PRECISIONS[0])
     workers.add_options(parser)
     options = parser.parse_args()
     settings = {name: {"quality": name} for name in options.quality}
     if options.weights:
         settings = {options.weights.name: {"weights": options.weights}}
     tiers = {
-        f"`{name}`": hard_cases.restorer(options.device, **each) for name, each in settings.items()
+        f"`{name}`": hard_cases.restorer(options.device, precision=options.precision, **each)
+        for name, each in settings.items()
     }
     title = f"On {backends.get(options.device).description}"
     with workers.start(options.workers, tiers.values()) as pool:

@@ -7,6 +7,7 @@
 #pragma once
 #include <layer.cuh>
 #include <ring.cuh>
+#include <strips.cuh>
 
 constexpr int WARPGROUP = 128;
 constexpr int SLICES = CHANNELS / 8, BAND_ROWS = 64 / CHANNELS, WINDOW_ROWS = BAND_ROWS + 2;
@@ -48,26 +49,17 @@ template <int BAND_SLICES, int WIDTH, int SLOTS> struct Ring {
 typedef Ring<SLICES, INPUT_WIDTH, INPUT_SLOTS> InputRing;
 typedef Ring<SLICES, HIDDEN_WIDTH, EXTRA_BANDS + 2> HiddenRing;
 
-// The strips' pairs of rows are laid end to end and shared out evenly, so a thread block's share may
-// span strips. A run is its part of one strip, margins included.
-struct Run {
-  int next, end, strip_pairs;
-  int top, left, bands;
+// With its margins.
+struct Run : StripRun<STRIP_STEP> {
+  int bands;
 
-  DEVICE Run(const Layer& block) : strip_pairs((block.height + 1) / 2) {
-    const u32 total = (block.width + STRIP_STEP - 1) / STRIP_STEP * strip_pairs;
-    const u32 each = total / gridDim.x, spare = total % gridDim.x;
-    next = blockIdx.x * each + min(blockIdx.x, spare);
-    end = next + each + (blockIdx.x < spare);
-  }
+  using StripRun::StripRun;
 
   DEVICE bool advance() {
-    const int first = (u32)next % strip_pairs, pairs = min(strip_pairs - first, end - next);
-    top = 2 * first - MARGIN_BANDS * BAND_ROWS;
-    left = (u32)next / strip_pairs * STRIP_STEP - MARGIN_COLUMNS;
+    const bool has_rows = StripRun::advance();
+    top -= MARGIN_BANDS * BAND_ROWS, left -= MARGIN_COLUMNS;
     bands = pairs * EXTRA_BANDS + 2 * MARGIN_BANDS;
-    next += pairs;
-    return pairs > 0;
+    return has_rows;
   }
 };
 
@@ -139,34 +131,66 @@ template <int INPUT_SLICES, int SHARED_STEPS> struct BandConvolution {
     }
     wgmma_finish(sums);
   }
+};
 
-  // Makes the band at `to`, whose first cell is (top, left), from the window at `from`.
-  template <bool RELU, class Source, class Target>
-  DEVICE void make_band(Source& source, typename Source::Position from, Target& target,
-                        typename Target::Position to, const Layer& block, int top, int left) const {
-    const WarpShare share;
-    auto& line = target.bands[to.slot][share.slice][share.row];
-    source.wait_for_window(from);
+// The same for 64 channels with 2:4 sparse weights, which take half the steps and all fit in registers.
+struct SparseBandConvolution {
+  static constexpr int K_STEPS = 9 * 2, STEP_SLICES = 4;
+  struct Weights {
+    uint4 fragments[K_STEPS][WARPGROUP];
+    u32 metadata[K_STEPS][WARPGROUP];
+  };
+  static constexpr int WEIGHTS = sizeof(Weights) / sizeof(uint4);
+
+  uint4 fragments[K_STEPS];
+  u32 metadata[K_STEPS];
+
+  DEVICE SparseBandConvolution(const uint4* start) {
+    const Weights& weights = *(const Weights*)start;
 #pragma unroll
-    for (int first = 0; first < 2 * PASS; first += PASS) {
-      float sums[PASS / 2];
-      multiply(sums, source, from, first);
-      if (!first) target.wait_for_room(to);
-#pragma unroll
-      for (int column = 0; column < PASS; column += 16) {
-        u32 pairs[4];
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const float low = sums[column / 2 + 2 * i], high = sums[column / 2 + 2 * i + 1];
-          pairs[i] = RELU ? pack_halves_relu(low, high) : pack_halves(low, high);
-        }
-        store_matrices_transposed(line + first + column + share.column, pairs);
-      }
+    for (int k = 0; k < K_STEPS; ++k) {
+      fragments[k] = __ldg(&weights.fragments[k][threadIdx.x % WARPGROUP]);
+      metadata[k] = __ldg(&weights.metadata[k][threadIdx.x % WARPGROUP]);
     }
-    share.zero_beyond(line, block, top, left);
-    target.publish(to);
+  }
+
+  DEVICE void multiply(float (&sums)[PASS / 2], const InputRing& ring, InputRing::Position first, int column) const {
+    wgmma_begin();
+#pragma unroll
+    for (int k = 0; k < K_STEPS; ++k) {
+      const u64 band = describe_operand(ring.bands[first.ahead(k / 6).slot][0][0], INPUT_WIDTH, 8);
+      wgmma_sparse(sums, fragments[k], band + (k % 2 * STEP_SLICES * INPUT_WIDTH + column + k / 2 % 3), metadata[k], k > 0);
+    }
+    wgmma_finish(sums);
   }
 };
+
+// Makes the band at `to`, whose first cell is (top, left), from the window at `from`.
+template <bool RELU, class Convolution, class Source, class Target>
+DEVICE void make_band(const Convolution& convolution, Source& source, typename Source::Position from, Target& target,
+                      typename Target::Position to, const Layer& block, int top, int left) {
+  const WarpShare share;
+  auto& line = target.bands[to.slot][share.slice][share.row];
+  source.wait_for_window(from);
+#pragma unroll
+  for (int first = 0; first < 2 * PASS; first += PASS) {
+    float sums[PASS / 2];
+    convolution.multiply(sums, source, from, first);
+    if (!first) target.wait_for_room(to);
+#pragma unroll
+    for (int column = 0; column < PASS; column += 16) {
+      u32 pairs[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float low = sums[column / 2 + 2 * i], high = sums[column / 2 + 2 * i + 1];
+        pairs[i] = RELU ? pack_halves_relu(low, high) : pack_halves(low, high);
+      }
+      store_matrices_transposed(line + first + column + share.column, pairs);
+    }
+  }
+  share.zero_beyond(line, block, top, left);
+  target.publish(to);
+}
 
 // The steps down and up put 64 coarse cells on M. A coarse cell's part of a band is 16 *pieces*: two
 // cells of each line. A thread has every fourth piece of two coarse cells, the upper and the lower.

@@ -76,7 +76,7 @@ struct PixelEntry {
   DEVICE void fill(InputRing& ring, InputRing::Position at, int top, int left, bool first, bool last) {
 #pragma unroll 1
     for (int band = first ? 0 : EXTRA_BANDS; band <= EXTRA_BANDS; ++band) convert(top - 1 + band * BAND_ROWS, left - 1);
-    convolution.make_band<false>(features, from, ring, at, arguments.block, top, left);
+    make_band<false>(convolution, features, from, ring, at, arguments.block, top, left);
     features.release(from);
     from.advance();
     if (last) features.release_rest(from);

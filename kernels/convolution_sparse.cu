@@ -1,32 +1,19 @@
 // A 3x3 convolution of E4M3 features with 2:4 sparse weights, on Hopper's wgmma.
 //
-// Only a product's left operand may be sparse. So unlike convolution_wgmma.cu, this has output
-// channels on M and cells on N, and its epilogue transposes the sums. A block keeps the weights of
-// 128 output channels for all its tiles, 64 in each of two warpgroups. A sparse product reads the
-// cells as fast as shared memory can give them, so the weights are in registers as far as they fit.
+// A block stays on its multiprocessor and takes tile after tile, always for the same 128 output
+// channels. Each of two warpgroups has 64 of those, and transposes its sums to store them.
 //
 // Defined by denoise/backends/cuda/sparse_convolution.py:
-//   INPUT_SLICES    8 or 16
-//   REGISTER_STEPS  how many of a tile's products take their weights from registers
-//   STAGES          input tiles in the ring
-#define READS_FP8 1
-#include <layer.cuh>
-#include <ring.cuh>
+//   STAGES  input tiles in the ring
+#include <sparse_weights.cuh>
 
 // A row of the tile is 8 of the 128 columns of a product.
 constexpr int TILE_HEIGHT = 16, TILE_WIDTH = 8, BOX_HEIGHT = TILE_HEIGHT + 2, BOX_WIDTH = TILE_WIDTH + 2;
-constexpr int MULTIPLIERS = 2, ROWS = 64, TAPS = 9, STEP_SLICES = 4;
-constexpr int STEPS = INPUT_SLICES / STEP_SLICES * TAPS, SHARED_STEPS = STEPS - REGISTER_STEPS;
+constexpr int MULTIPLIERS = PARTS;
 
 typedef TileOrder<TILE_HEIGHT, TILE_WIDTH> Tiles;
 
 struct __align__(128) Cells { uint4 box[INPUT_SLICES][BOX_HEIGHT][BOX_WIDTH]; };
-// A step multiplies one tap of 64 inputs, for which a row keeps 32 weights.
-struct StepWeights { uint4 kept[MULTIPLIERS][2][ROWS]; };
-struct Weights {
-  StepWeights steps[STEPS];
-  u32 metadata[STEPS][128 * MULTIPLIERS];
-};
 
 struct Ring {
   Cells cells[STAGES];
@@ -53,38 +40,6 @@ DEVICE void fill_stages(Ring& ring, const Layer& layer, const TensorMap& input) 
     load_box(&ring.cells[at.slot], &input, 2 * (tile.left - 1), tile.top - 1, 0, filled);
     if (weight_bytes) load_bytes(ring.weights, own_weights(layer).steps + REGISTER_STEPS, weight_bytes, filled);
   }
-}
-
-struct WeightRegisters {
-  uint4 kept[REGISTER_STEPS];
-  u32 metadata[STEPS];
-
-  DEVICE WeightRegisters(const Weights& weights, int warpgroup) {
-    const int lane = threadIdx.x % 32, row = threadIdx.x / 32 % 4 * 16 + lane / 4;
-#pragma unroll
-    for (int step = 0; step < REGISTER_STEPS; ++step) {
-      const auto word = [&](int half, int row) { return ((const u32*)&weights.steps[step].kept[warpgroup][half][row])[lane % 4]; };
-      kept[step] = make_uint4(word(0, row), word(0, row + 8), word(1, row), word(1, row + 8));
-    }
-#pragma unroll
-    for (int step = 0; step < STEPS; ++step) metadata[step] = weights.metadata[step][threadIdx.x];
-  }
-};
-
-DEVICE void start_multiplying(float (&sums)[64], const WeightRegisters& own, const uint4* other_weights, const Cells& cells) {
-  constexpr int SLICE = BOX_HEIGHT * BOX_WIDTH;
-  const u64 first_cells = describe_operand(cells.box[0][0], SLICE, BOX_WIDTH);
-  const u64 first_weights = describe_operand(other_weights, ROWS, 8);
-  wgmma_begin();
-#pragma unroll
-  for (int step = 0; step < STEPS; ++step) {
-    const int tap = step % TAPS;
-    const u64 b = first_cells + (step / TAPS * STEP_SLICES * SLICE + tap / 3 * BOX_WIDTH + tap % 3);
-    const u64 a = first_weights + (step - REGISTER_STEPS) * (sizeof(StepWeights) / sizeof(uint4));
-    if (step < REGISTER_STEPS) wgmma_sparse_fp8(sums, own.kept[step], b, own.metadata[step], step > 0);
-    else wgmma_sparse_fp8(sums, a, b, own.metadata[step], true);
-  }
-  wgmma_commit();
 }
 
 // Once the sums are transposed, a thread has four channels of one column of the tile's cells.
@@ -136,15 +91,30 @@ struct Column {
       const u32 odd = destination(layer, 0, 1, 0), two_rows = destination(layer, 0, 2, 0);
       for_each_row([&](u32 row) { (first + 2ull * (row % 2) * odd)[2ull * (row / 2) * two_rows] = cells[row]; });
     }
-#if WRITES_FP8
+    if (WRITES_FP8) store_fp8([&](u32 row) { return pack_fp8(cells[row].x, cells[row].y); });
+  }
+
+  template <class Bytes> DEVICE void store_fp8(Bytes bytes) const {
     u32* first = (u32*)((uint4*)layer.fp8_output + place(channel / 16)) + channel / 4 % 4;
-    for_each_row([&](u32 row) { first[4ull * row * (u32)layer.width] = pack_fp8(cells[row].x, cells[row].y); });
-#endif
+    for_each_row([&](u32 row) { first[4ull * row * (u32)layer.width] = bytes(row); });
+  }
+
+  // Transposing takes shared memory's time from the products. A result that only the next layer
+  // reads is rounded first, which halves that.
+  DEVICE void store_hidden(const float (&sums)[64]) const {
+    u32 bytes[TILE_HEIGHT];
+#pragma unroll
+    for (int row = 0; row < TILE_HEIGHT; ++row) {
+      const auto cell = [&](int i) { return pack_halves_relu(sums[4 * row + i] * layer.scale, sums[4 * row + i + 2] * layer.scale); };
+      constexpr u32 SWAP_MIDDLE_BYTES = 0x3120;
+      bytes[row] = __byte_perm(transpose_matrix(pack_fp8(cell(0), cell(1))), 0, SWAP_MIDDLE_BYTES);
+    }
+    store_fp8([&](u32 row) { return bytes[row]; });
   }
 };
 
-DEVICE void multiply_tiles(Ring& ring, const Layer& layer, int warpgroup) {
-  const WeightRegisters weights(own_weights(layer), warpgroup);
+DEVICE void multiply_tiles(Ring& ring, const Layer& layer, const TensorMap& residual, int warpgroup) {
+  const HeldWeights weights(own_weights(layer), warpgroup);
   const bool leads = threadIdx.x % 32 == 0;
   const Tiles tiles(layer);
   RingPosition<STAGES> at;
@@ -155,29 +125,36 @@ DEVICE void multiply_tiles(Ring& ring, const Layer& layer, int warpgroup) {
     const Column column(layer, tiles[index]);
     uint2 cells[TILE_HEIGHT] = {};
     if (layer.residual) column.fetch(cells);
-#if PREFETCH
-    if (layer.residual && index + PREFETCH * gridDim.x < tiles.count) {
-      const Tile t = tiles[index + PREFETCH * gridDim.x]; const int lane = threadIdx.x % 32, y = t.top + lane % 16;
-      if (y < layer.height) prefetch(layer.residual + ((t.column_tile * 16 + threadIdx.x / 32 * 2 + lane / 16) * layer.height + y) * layer.width + t.left);
+    // One tile's time is not much more than memory's latency.
+    if (layer.residual && threadIdx.x == 0 && index + gridDim.x < tiles.count) {
+      const Tile next = tiles[index + gridDim.x];
+      prefetch_box(&residual, 2 * next.left, next.top, next.column_tile * MULTIPLIERS * ROWS / 8);
     }
-#endif
 
     barrier_wait(&ring.filled[at.slot], at.parity);
     // The warpgroups take turns, so that one multiplies while the other is in its epilogue.
-    if (TURNS) barrier_wait(&ring.turn[warpgroup], turn);
-    start_multiplying(sums, weights, ring.weights[0].kept[warpgroup][0], ring.cells[at.slot]);
-    if (TURNS && leads) barrier_arrive(&ring.turn[!warpgroup]);
+    barrier_wait(&ring.turn[warpgroup], turn);
+    const u64 box = describe_operand(ring.cells[at.slot].box[0][0], BOX_HEIGHT * BOX_WIDTH, BOX_WIDTH);
+    weights.start_multiplying(sums, ring.weights, [&](int slice, int dy, int dx) {
+      return box + ((slice * BOX_HEIGHT + dy) * BOX_WIDTH + dx);
+    });
+    if (leads) barrier_arrive(&ring.turn[!warpgroup]);
     wgmma_wait<0>();
     pin_registers(sums);
     if (leads) barrier_arrive(&ring.drained[at.slot]);
 
-    column.complete(sums, cells);
-    column.store(cells);
+    if (WRITES_FP8 && layer.relu && !layer.residual && !layer.output) {
+      column.store_hidden(sums);
+    } else {
+      column.complete(sums, cells);
+      column.store(cells);
+    }
   }
 }
 
 extern "C" __global__ void __launch_bounds__(128 * (MULTIPLIERS + 1), 1)
-convolution_sparse(const __grid_constant__ Layer layer, const __grid_constant__ TensorMap input) {
+convolution_sparse(const __grid_constant__ Layer layer, const __grid_constant__ TensorMap input,
+                   const __grid_constant__ TensorMap residual) {
   Ring& ring = *(Ring*)dynamic_shared();
   if (threadIdx.x == 0) {
     for (int slot = 0; slot < STAGES; ++slot) {
@@ -197,6 +174,6 @@ convolution_sparse(const __grid_constant__ Layer layer, const __grid_constant__ 
     if (threadIdx.x % 128 == 0) fill_stages(ring, layer, input);
   } else {
     claim_registers<240>();
-    multiply_tiles(ring, layer, warpgroup);
+    multiply_tiles(ring, layer, residual, warpgroup);
   }
 }

@@ -36,12 +36,26 @@ DEVICE void load_bytes(void* shared, const void* global, u32 bytes, u64* barrier
                   "r"(shared_address(barrier)) : "memory");
 }
 
+DEVICE void store_bytes(void* global, const void* shared, u32 bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2; cp.async.bulk.commit_group;"
+               :: "l"(global), "r"(shared_address(shared)), "r"(bytes) : "memory");
+}
+
+// After this, the shared memory of this thread's store_bytes may change.
+DEVICE void wait_for_stores_to_read() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+
 // Copies the map's box from (x, y, z). What lies outside the tensor arrives as zeros.
 DEVICE void load_box(void* shared, const TensorMap* map, int x, int y, int z, u64* barrier) {
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%2, %3, %4}], [%5];"
                :: "r"(shared_address(shared)), "l"(map), "r"(x), "r"(y), "r"(z),
                   "r"(shared_address(barrier)) : "memory");
+}
+
+// Brings such a box into L2.
+DEVICE void prefetch_box(const TensorMap* map, int x, int y, int z) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global.tile [%0, {%1, %2, %3}];"
+               :: "l"(map), "r"(x), "r"(y), "r"(z) : "memory");
 }
 
 // The next kernel may set itself up on multiprocessors that fall idle, and waits there for this one.
@@ -144,23 +158,21 @@ DEVICE void wgmma_fp8(float (&sums)[64], u64 a, u64 b, bool accumulate) {
                : SUMS_64(0) : "l"(a), "l"(b), "r"((u32)accumulate));
 }
 
-// sums (64x128, fp32) = a (64x64) * b (64x128) in E4M3, where `a` holds only two of every four in a
-// row. Lane 4r + 2h + b has their places, two bits each, for half h of its warp's row r + 8b.
-#define SPARSE_WGMMA(ACCUMULATE, OPERANDS)                                          \
-  "{.reg .pred keep; setp.ne.b32 keep, " ACCUMULATE ", 0;"                          \
-  " wgmma.mma_async.sp.sync.aligned.m64n128k64.f32.e4m3.e4m3 {" NAMES_64 "}, " OPERANDS ", 0, keep, 1, 1;}"
+// sums (64xN, fp32) = a (64x64) * b (64xN) in E4M3, where `a` holds only two of every four in a row.
+// Lane 4r + 2h + b has their places, two bits each, for half h of its warp's row r + 8b. In
+// registers, `a` is laid out as for mma_fp8_16x8x32 in each of the four warps.
+#define DEFINE_SPARSE_WGMMA(N, COUNT, TYPE, OPERANDS, ACCUMULATE, ...)                              \
+  DEVICE void wgmma_sparse_fp8(float (&sums)[COUNT], TYPE a, u64 b, u32 metadata, bool accumulate) { \
+    asm volatile("{.reg .pred keep; setp.ne.b32 keep, " ACCUMULATE ", 0;"                           \
+                 " wgmma.mma_async.sp.sync.aligned.m64n" #N "k64.f32.e4m3.e4m3"                     \
+                 " {" NAMES_##COUNT "}, " OPERANDS ", 0, keep, 1, 1;}"                              \
+                 : SUMS_##COUNT(0) : __VA_ARGS__, "l"(b), "r"(metadata), "r"((u32)accumulate));     \
+  }
 
-DEVICE void wgmma_sparse_fp8(float (&sums)[64], u64 a, u64 b, u32 metadata, bool accumulate) {
-  asm volatile(SPARSE_WGMMA("%67", "%64, %65, %66")
-               : SUMS_64(0) : "l"(a), "l"(b), "r"(metadata), "r"((u32)accumulate));
-}
-
-// With `a` in registers, laid out as for mma_fp8_16x8x32 in each of the four warps.
-DEVICE void wgmma_sparse_fp8(float (&sums)[64], uint4 a, u64 b, u32 metadata, bool accumulate) {
-  asm volatile(SPARSE_WGMMA("%70", "{%64, %65, %66, %67}, %68, %69")
-               : SUMS_64(0)
-               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "r"(metadata), "r"((u32)accumulate));
-}
+DEFINE_SPARSE_WGMMA(64, 32, u64, "%32, %33, %34", "%35", "l"(a))
+DEFINE_SPARSE_WGMMA(128, 64, u64, "%64, %65, %66", "%67", "l"(a))
+DEFINE_SPARSE_WGMMA(64, 32, uint4, "{%32, %33, %34, %35}, %36, %37", "%38", "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w))
+DEFINE_SPARSE_WGMMA(128, 64, uint4, "{%64, %65, %66, %67}, %68, %69", "%70", "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w))
 
 // In halves, with `a` in registers, laid out as for mma_16x8x16 in each of the four warps.
 #define DEFINE_WGMMA_FROM_REGISTERS(N, COUNT, A, B, ACCUMULATE)                     \
@@ -171,6 +183,16 @@ DEVICE void wgmma_sparse_fp8(float (&sums)[64], uint4 a, u64 b, u32 metadata, bo
                  : SUMS_##COUNT(0)                                                  \
                  : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "r"((u32)accumulate)); \
   }
+
+// sums (64x64, fp32) = a (64x32) * b (32x64) in halves, where `a` holds only two of every four in a row.
+// Lane 4r + h has their places, two bits each, for half h of its warp's row r and then of row r + 8.
+DEVICE void wgmma_sparse(float (&sums)[32], uint4 a, u64 b, u32 metadata, bool accumulate) {
+  asm volatile("{.reg .pred keep; setp.ne.b32 keep, %38, 0;"
+               " wgmma.mma_async.sp.sync.aligned.m64n64k32.f32.f16.f16"
+               " {" NAMES_32 "}, {%32, %33, %34, %35}, %36, %37, 0, keep, 1, 1, 0;}"
+               : SUMS_32(0)
+               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b), "r"(metadata), "r"((u32)accumulate));
+}
 
 DEFINE_WGMMA_FROM_REGISTERS(56, 28, "%28, %29, %30, %31", "%32", "%33")
 DEFINE_WGMMA_FROM_REGISTERS(64, 32, "%32, %33, %34, %35", "%36", "%37")

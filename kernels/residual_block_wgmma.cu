@@ -12,6 +12,7 @@
 //   CHANNELS                    32 or 64
 //   READS_PIXELS or STEPS_UP    the layer before, if it is included
 //   WRITES_PIXELS or STEPS_DOWN the layer after, if it is included
+//   FIRST_IS_SPARSE             whether the block's first layer has 2:4 sparse weights
 #include <block_exits.cuh>
 
 #if READS_PIXELS
@@ -36,6 +37,7 @@ constexpr int EDGE_REGISTERS = 104, CONVOLUTION_REGISTERS = ENTRY_ALONE ? 152 : 
 
 // wgmma cannot use a thread's first 24 registers, which leaves these one step short.
 typedef BandConvolution<SLICES, 1> Convolution;
+constexpr int FIRST_WEIGHTS = FIRST_IS_SPARSE ? SparseBandConvolution::WEIGHTS : Convolution::WEIGHTS;
 
 struct Shared {
   Entry::Memory entry;
@@ -69,13 +71,17 @@ struct Feeder {
 };
 
 DEVICE void first_convolution(Shared& shared, const Layer& block) {
+#if FIRST_IS_SPARSE
+  const SparseBandConvolution convolution(block.weights);
+#else
   const Convolution convolution(block.weights, shared.last_steps[0]);
+#endif
   InputRing::Position from;
   HiddenRing::Position to;
   for (Run run(block); run.advance(); shared.input.release_rest(from))
     for (int band = 0; band < run.bands + EXTRA_BANDS; ++band, from.advance(), to.advance()) {
-      convolution.make_band<true>(shared.input, from, shared.hidden, to, block, run.top - 1 + band * BAND_ROWS,
-                                  run.left - 1);
+      make_band<true>(convolution, shared.input, from, shared.hidden, to, block, run.top - 1 + band * BAND_ROWS,
+                      run.left - 1);
       // The exit releases the bands that get a result.
       if (band < EXTRA_BANDS) shared.input.release(from);
     }
@@ -97,7 +103,7 @@ template <int COUNT> DEVICE void add_to_line(uint4* line, int first, const float
 }
 
 DEVICE void second_convolution(Shared& shared, const Layer& block) {
-  const Convolution convolution(block.weights + Convolution::WEIGHTS, shared.last_steps[1]);
+  const Convolution convolution(block.weights + FIRST_WEIGHTS, shared.last_steps[1]);
   const WarpShare share;
   InputRing::Position residual, finished;
   HiddenRing::Position from;
@@ -164,8 +170,8 @@ residual_block_wgmma(const __grid_constant__ Encoding encoding, const __grid_con
   }
   shared.entry.init(entry);
   shared.exit.init(exit);
-  shared.last_steps[0].load(block.weights);
-  shared.last_steps[1].load(block.weights + Convolution::WEIGHTS);
+  if (!FIRST_IS_SPARSE) shared.last_steps[0].load(block.weights);
+  shared.last_steps[1].load(block.weights + FIRST_WEIGHTS);
   wait_for_copies();
   fence_async_proxy();
   __syncthreads();

@@ -15,6 +15,7 @@ from denoise import backends
 from denoise.errors import DenoiseWarning, DeviceError
 from denoise.graph import Array, ArrayOperation, Graph, Layout, Operation
 from denoise.graph.measurements import Measure, Measurements, gather
+from denoise.graph.network import Convolution
 from denoise.graph.program import Fusion, Network, Program, Step
 
 
@@ -99,6 +100,10 @@ class NetworkRunner(Runner):
         There must be one for each operation alone.
         """
         raise NotImplementedError
+
+    def rounds_inside(self, first: Convolution, second: Convolution) -> bool:
+        """Whether it fuses these two FP8 layers into a kernel that reads and writes only halves."""
+        return False
 
 
 class Backend:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
 
-from denoise.backends.base import Backend
+from denoise.backends.base import Backend, NetworkRunner
 from denoise.compiler.arena import Lifetime, place
 from denoise.graph import Operation, alignment_of, round_up
 from denoise.graph.encoding import CELL, Decode, Encode
@@ -22,7 +22,7 @@ def compile_network(operations: tuple[Operation, ...], backend: Backend) -> Netw
     """`operations` run from an `Encode` to its `Decode`."""
     has_fp8 = backend.networks.has_fp8
     denied = not has_fp8 and any(isinstance(each, Convolution) and each.fp8 for each in operations)
-    operations = tuple(_in_precision(operations, has_fp8))
+    operations = tuple(_in_precision(operations, backend.networks))
     last_readers = {name: index for index, each in enumerate(operations) for name in each.inputs}
     fusions, kernels = zip(*_fuse(operations, last_readers, backend), strict=True)
     kernel_of = [number for number, fusion in enumerate(fusions) for _ in fusion.operations]
@@ -34,16 +34,33 @@ def compile_network(operations: tuple[Operation, ...], backend: Backend) -> Netw
     return Network(encode, decode, fusions, kernels, frees, offsets, arena, square, denied)
 
 
-def _in_precision(operations: tuple[Operation, ...], has_fp8: bool) -> Iterator[Operation]:
+def _in_precision(
+    operations: tuple[Operation, ...], networks: NetworkRunner
+) -> Iterator[Operation]:
     """A layer in 8 bits reads a rounded copy of its source, so residuals keep their 16."""
+    spared = _rounding_inside(operations, networks)
     for each in operations:
-        if not (isinstance(each, Convolution) and each.fp8):
+        if not (isinstance(each, Convolution) and each.fp8) or each in spared:
             yield each
-        elif has_fp8:
+        elif networks.has_fp8:
             yield (rounding := RoundToFp8(each.source, each.in_channels, each.stride))
             yield replace(each, source=rounding.outputs[0])
         else:
             yield replace(each, fp8=False)
+
+
+def _rounding_inside(
+    operations: tuple[Operation, ...], networks: NetworkRunner
+) -> set[Convolution]:
+    """Pairs of layers that need no such copies. The layer after a pair must want none either."""
+    layers = [each for each in operations if isinstance(each, Convolution)]
+    added = {layer.residual for layer in layers}
+    found: set[Convolution] = set()
+    for first, second, after in reversed([*zip(layers, layers[1:], layers[2:], strict=False)]):
+        wanted = first.name in added or (after.fp8 and after not in found)
+        if not wanted and networks.rounds_inside(first, second):
+            found |= {first, second}
+    return found
 
 
 def _fuse(

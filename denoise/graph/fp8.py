@@ -48,6 +48,15 @@ def fp8_bits(values: np.ndarray) -> np.ndarray:
     return np.where(sizes < _LEAST_NORMAL, subnormal, normal).astype(np.uint8) | signs
 
 
+def fp8_values() -> np.ndarray:
+    """The float32 value of each byte of E4M3."""
+    exponents, mantissas = np.divmod(np.arange(128), 1 << _MANTISSA_BITS)
+    significands = (exponents > 0) + mantissas / (1 << _MANTISSA_BITS)
+    sizes = np.ldexp(significands * _LEAST_NORMAL, exponents.clip(min=1) - 1)
+    sizes[sizes > FP8_MOST] = np.nan
+    return np.concatenate([sizes, -sizes], dtype=np.float32)
+
+
 def round_weights(weights: np.ndarray) -> np.ndarray:
     """A layer's weights over `weight_scale`, as E4M3 values.
 

@@ -35,7 +35,7 @@ class Convolution(Operation):
     source: str = FEATURES
     stride: int = CELL  # how many pixels one position of the source spans
     fp8: bool = False  # whether to multiply in 8 bits, where the back end can
-    sparse: SparseWeights | None = None  # what a kernel for sparse FP8 may take for `weights`
+    sparse: SparseWeights | None = None  # what a kernel may take in place of `weights`
 
     @property
     def inputs(self) -> tuple[str, ...]:

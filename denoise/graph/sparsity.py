@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from denoise.graph.fp8 import fp8_values
+
 GROUP, KEPT = 4, 2  # of every four neighbouring inputs, two have a weight
 
 
@@ -15,10 +17,17 @@ class SparseWeights:
     mask: np.ndarray  # for each input, whether it has one of them
     scale: float
 
+    def values(self) -> np.ndarray:
+        """The kept weights, as float32."""
+        return (fp8_values() * np.float32(self.scale)).take(self.kept)
+
     def dense(self) -> np.ndarray:
         """As float32 (outputs, inputs, 3, 3)."""
-        exponents, mantissas = self.kept >> 3 & 15, (self.kept & 7).astype(np.float32)
-        sizes = np.ldexp(mantissas + 8 * (exponents > 0), exponents.clip(min=1).astype(int) - 10)
         weights = np.zeros(self.mask.shape, np.float32)
-        weights[self.mask] = np.where(self.kept >> 7, -sizes, sizes).ravel() * self.scale
+        weights[self.mask] = self.values().ravel()
         return weights.transpose(0, 3, 1, 2)
+
+    def metadata(self) -> np.ndarray:
+        """Each kept weight's place in its group, as the tensor cores take it: four to a byte."""
+        places = (np.flatnonzero(self.mask).astype(np.uint8) & GROUP - 1).reshape(-1, 4)
+        return places[:, 0] | places[:, 1] << 2 | places[:, 2] << 4 | places[:, 3] << 6

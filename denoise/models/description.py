@@ -156,6 +156,13 @@ class Description:
             and (depth or layer not in last_block)
         }
 
+    @property
+    def prunable_layers(self) -> set[str]:
+        """Those that may have sparse weights: `fp8_layers`, and the first of a 64-wide block."""
+        shapes = self.shapes
+        narrow = (each.name for each in self.layers if each.relu and not each.add)
+        return self.fp8_layers | {name for name in narrow if shapes[name] == (64, 64, 3, 3)}
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

@@ -43,8 +43,8 @@ def read(
             raise ValueError("they were trained for other weights; remove them or train them anew")
         stored = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     names = {name.rpartition(".")[0] for name in stored}
-    if unknown := names - description.fp8_layers:
-        raise ValueError(f"mixed precision does not apply to {min(unknown)}")
+    if unknown := names - description.prunable_layers:
+        raise ValueError(f"{min(unknown)} is no layer that can be sparse")
     return {name: _unpack(name, stored, description.shapes[name]) for name in names}
 
 

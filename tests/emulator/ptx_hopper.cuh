@@ -27,6 +27,11 @@ inline void load_bytes(void* shared, const void* global, u32 bytes, u64* barrier
   barrier_count(barrier, 0, -bytes);
 }
 
+inline void store_bytes(void* global, const void* shared, u32 bytes) {
+  emulator::require(((u64)shared | (u64)global | bytes) % 16 == 0, "a misaligned bulk copy");
+  std::memcpy(global, shared, bytes);
+}
+
 inline void load_box(void* shared, const TensorMap* map, int x, int y, int z, u64* barrier) {
   emulator::require((u64)shared % 128 == 0 && x % 2 == 0, "a misaligned box");
   const auto [depth, height, width] = map->shape;
@@ -82,7 +87,8 @@ template <int COUNT> __attribute__((noinline)) void wgmma(float (&sums)[COUNT], 
   multiply_rows(sums, rows, b, accumulate);
 }
 
-__attribute__((noinline)) inline void multiply_sparse_rows(float (&sums)[64], const float (&kept)[2][32], u64 b, u32 metadata, bool accumulate) {
+template <int COUNT>
+__attribute__((noinline)) void multiply_sparse_rows(float (&sums)[COUNT], const float (&kept)[2][32], u64 b, u32 metadata, bool accumulate) {
   const u32* lanes = emulator::exchange(metadata) + emulator::lane() / 4 * 4;
   float rows[2][64] = {};
   for (int half = 0; half < 2; ++half)
@@ -90,19 +96,32 @@ __attribute__((noinline)) inline void multiply_sparse_rows(float (&sums)[64], co
   multiply_rows(sums, rows, b, accumulate);
 }
 
-inline void wgmma_sparse_fp8(float (&sums)[64], u64 a, u64 b, u32 metadata, bool accumulate) {
+template <int COUNT> void wgmma_sparse_fp8(float (&sums)[COUNT], u64 a, u64 b, u32 metadata, bool accumulate) {
   float kept[2][32];
   for (int half = 0; half < 2; ++half)
     read_operand_row(kept[half], a, threadIdx.x / 32 % 4 * 16 + 8 * half + emulator::lane() / 4);
   multiply_sparse_rows(sums, kept, b, metadata, accumulate);
 }
 
-__attribute__((noinline)) inline void wgmma_sparse_fp8(float (&sums)[64], uint4 a, u64 b, u32 metadata, bool accumulate) {
+template <int COUNT>
+__attribute__((noinline)) void wgmma_sparse_fp8(float (&sums)[COUNT], uint4 a, u64 b, u32 metadata, bool accumulate) {
   const u8* lanes = (const u8*)(emulator::exchange(a) + emulator::lane() / 4 * 4);
   float kept[2][32];
   for (int half = 0; half < 2; ++half)
     for (int k = 0; k < 32; ++k) kept[half][k] = fp8_value(lanes[k % 16 / 4 * 16 + k / 16 * 8 + 4 * half + k % 4]);
   multiply_sparse_rows(sums, kept, b, metadata, accumulate);
+}
+
+__attribute__((noinline)) inline void wgmma_sparse(float (&sums)[32], uint4 a, u64 b, u32 metadata, bool accumulate) {
+  struct Operands { MatrixRow kept; u32 metadata; };
+  const Operands* lanes = emulator::exchange(Operands{__builtin_bit_cast(MatrixRow, a), metadata}) + emulator::lane() / 4 * 4;
+  float rows[2][2][16] = {};  // the first and last 16 of K
+  for (int half = 0; half < 2; ++half)
+    for (int k = 0; k < 16; ++k)
+      rows[k / 8][half][k % 8 / 2 * 4 + (lanes[k / 8].metadata >> (16 * half + k % 8 * 2) & 3)] =
+          half_value(lanes[k % 8 / 2].kept.halves[k / 8 * 4 + 2 * half + k % 2]);
+  multiply_rows(sums, rows[0], b, accumulate);
+  multiply_rows(sums, rows[1], b + 2 * (b >> 16 & 0x3FFF), true);
 }
 
 inline u32 add_halves(u32 a, u32 b) {
@@ -131,6 +150,8 @@ template <int> void wgmma_wait() { __syncwarp(); }
 template <int> void release_registers() {}
 template <int> void claim_registers() {}
 template <int COUNT> void pin_registers(float (&)[COUNT]) {}
+inline void prefetch_box(const TensorMap*, int, int, int) {}
+inline void wait_for_stores_to_read() {}
 inline void fence_async_proxy() {}
 inline void wgmma_begin() {}
 inline void wgmma_commit() {}

@@ -146,6 +146,12 @@ template <class T> T __shfl_sync(unsigned, T value, int lane) { return emulator:
 template <class T> T __shfl_xor_sync(unsigned, T value, int mask) {
   return emulator::exchange(value)[emulator::lane() ^ mask];
 }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = (unsigned long long)high << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i;
+  return result;
+}
 template <class T> T __ldg(const T* pointer) { return *pointer; }
 template <class T> T atomicAdd(T* pointer, T value) { return std::exchange(*pointer, *pointer + value); }
 template <class T> T atomicOr(T* pointer, T value) { return std::exchange(*pointer, *pointer | value); }

@@ -60,6 +60,21 @@ def test_convolutions_use_tensor_cores_and_do_not_spill(architecture):
     assert (architecture == "sm_90a") == any("HGMMA" in code for code in codes.values())
 
 
+def test_sparse_kernels_use_sparse_products_and_do_not_spill():
+    def of_sparse_layers(card):
+        backend = CudaBackend(emulator.EmulatedDevice(card))
+        for tier in ("balanced", "best"):
+            network = compile_network(models.shipped(tier).operations_in("mixed"), backend)
+            for fusion, step in zip(network.fusions, network.kernels, strict=True):
+                if any(layer.sparse for layer in fusion.layers):
+                    yield step.kernel
+
+    codes = check_builds(of_sparse_layers, "sm_90a")
+    assert len({kernel.name for kernel in codes}) == 3
+    for code in codes.values():
+        assert code.count("GMMA.SP.") >= 4 * code.count("WARPGROUP.DEPBAR") > 0
+
+
 @pytest.mark.parametrize(
     ("architecture", "stages", "fuses", "fp8"),
     [

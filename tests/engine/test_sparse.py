@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import emulator
 import numpy as np
 import pytest
 import reference
@@ -12,8 +13,11 @@ from test_mixed_precision import in_slices
 
 from benchmarks.simulated_fp8 import SimulatedFp8
 from denoise import Pipeline, filters, models
+from denoise.backends.cuda.backend import CudaBackend
 from denoise.backends.cuda.network_kernel import NO_ENCODING, Addresses
+from denoise.backends.cuda.sparse_block import SparseBlockKernel
 from denoise.backends.cuda.sparse_convolution import SparseConvolutionKernel
+from denoise.compiler.fusion import compile_network
 from denoise.errors import InputError
 from denoise.graph import fp8
 from denoise.graph.network import Convolution, Resampling
@@ -47,17 +51,20 @@ def test_every_byte_expands_to_its_value():
 
 
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "relu", "resampling", "backwards"),
+    ("inputs", "outputs", "kind", "backwards"),
     [
-        (128, 128, False, Resampling.SAME, False),
-        (128, 256, True, Resampling.SAME, True),
-        (256, 256, False, Resampling.SAME, True),
-        (256, 128, False, Resampling.SPACE_TO_DEPTH, False),
+        (128, 128, "residual", False),
+        (128, 128, "hidden", False),
+        (128, 256, "relu", True),
+        (256, 256, "residual", True),
+        (256, 128, "space-to-depth", False),
     ],
 )
-def test_layer_is_exact(hopper, inputs, outputs, relu, resampling, backwards):
+def test_layer_is_exact(hopper, inputs, outputs, kind, backwards):
     """With whole numbers no sum is rounded, so one weight in the wrong place shows."""
-    size = (18, 52 * 128 // inputs) if hopper.xp is np else (202, 330)
+    hidden, relu = kind == "hidden", kind in ("hidden", "relu")
+    resampling = Resampling.SPACE_TO_DEPTH if kind == "space-to-depth" else Resampling.SAME
+    size = (18, 52 * 128 // inputs) if hopper.xp is np else (106, 330)
     rng, device = np.random.default_rng([inputs, outputs]), hopper.device
     weights = rng.integers(-3, 4, (outputs, inputs, 3, 3)).astype(np.float16)
     kept, dense = pruned(weights)
@@ -78,14 +85,78 @@ def test_layer_is_exact(hopper, inputs, outputs, relu, resampling, backwards):
         ]
         addresses = Addresses(*map(device.address, held[:4]), fp8_output=device.address(held[4]))
         addresses = replace(addresses, residual=0) if relu else addresses
+        addresses = replace(addresses, output=0) if hidden else addresses
         step.bind(device, addresses, size, backwards)(NO_ENCODING, None)
         halves, rounded = (device.to_host(each).view(np.uint16) for each in held[3:])
     assert (halves[-GUARD:] == POISON).all()
     assert (rounded[-GUARD:] == POISON).all()
-    np.testing.assert_array_equal(halves[:-GUARD].view(np.float16), in_slices(expected, 8).ravel())
+    if not hidden:
+        written = halves[:-GUARD].view(np.float16)
+        np.testing.assert_array_equal(written, in_slices(expected, 8).ravel())
     if not resampling:
         bits = fp8.fp8_bits(fp8.nearest_fp8(expected))
         np.testing.assert_array_equal(rounded[:-GUARD].view(np.uint8), in_slices(bits, 16).ravel())
+
+
+@pytest.mark.parametrize(
+    ("size", "resampling"),
+    [((5, 61), Resampling.SAME), ((1, 1), Resampling.SAME), ((14, 122), Resampling.SPACE_TO_DEPTH)],
+    ids=str,
+)
+def test_block_is_exact(hopper, size, resampling):
+    """Features of up to 20 need rounding to E4M3, and must keep their value as the residual."""
+    rng, device = np.random.default_rng(size), hopper.device
+    size = size if hopper.xp is np or size == (1, 1) else (size[0] + 90, size[1] + 240)
+    # Few weights, so that the sums stay within the bits that Hopper keeps of them.
+    shape = 2, 128, 128, 3, 3
+    weights = (rng.integers(-1, 2, shape) * (rng.random(shape) < 0.05)).astype(np.float16)
+    kept, dense = zip(*map(pruned, weights), strict=True)
+    features = rng.integers(-20, 21, (128, *size)).astype(np.float16)
+    hidden = reference.convolve(fp8.nearest_fp8(features), dense[0]).clip(min=0)
+    sums = reference.convolve(fp8.nearest_fp8(hidden), dense[1])
+    expected = sums.astype(np.float16) + features
+    expected = reference.space_to_depth(expected) if resampling else expected
+
+    first = Convolution("first", weights[0], True, fp8=True, sparse=kept[0])
+    second = Convolution("second", weights[1], resampling=resampling, fp8=True, sparse=kept[1])
+    step = SparseBlockKernel(first, second)
+    blank = np.full(expected.size + GUARD, POISON, np.uint16)
+    with hopper.active():
+        held = [*map(device.constant, (in_slices(features, 8), step.pack_weights(), blank))]
+        source, packed, target = map(device.address, held)
+        step.bind(device, Addresses(source, packed, 0, target), size, False)(NO_ENCODING, None)
+        written = device.to_host(held[2]).view(np.uint16)
+    assert (written[-GUARD:] == POISON).all()
+    np.testing.assert_array_equal(written[:-GUARD].view(np.float16), in_slices(expected, 8).ravel())
+
+
+@pytest.mark.parametrize(
+    ("dense", "expected"),
+    [
+        (None, ["residual_block_sparse"] * 2),
+        ("0.first", ["convolution_wgmma", "convolution_sparse", "residual_block_sparse"]),
+        # The first block would have to write a copy in FP8.
+        ("1.second", ["convolution_sparse"] * 3 + ["convolution_wgmma"]),
+    ],
+)
+def test_a_block_is_fused_unless_a_copy_in_fp8_is_wanted_of_it(dense, expected):
+    model = models.build(reference.random_unet([32, 128], [0, 2]), [32, 128], [0, 2])
+    operations = [
+        replace(each, sparse=pruned(each.weights)[0])
+        if getattr(each, "fp8", False) and each.name != f"layer encoder.1.{dense}"
+        else each
+        for each in model.operations_in("mixed")
+    ]
+    backend = CudaBackend(emulator.EmulatedDevice(emulator.card(90, "wgmma")))
+    network = compile_network(tuple(operations), backend)
+    steps = zip(network.fusions, network.kernels, strict=True)
+    assert [step.name for fusion, step in steps if fusion.layers[0].fp8] == expected
+
+
+@pytest.mark.parametrize(("tier", "count"), [("balanced", 14), ("best", 14), ("fast", 0)])
+def test_the_shipped_sparse_weights_belong_to_their_models(tier, count):
+    _, *layers, _ = models.shipped(tier).operations_in("mixed")
+    assert sum(bool(each.sparse) for each in layers) == count
 
 
 @pytest.fixture
@@ -115,6 +186,21 @@ def test_only_hopper_uses_them_and_only_in_mixed_precision(fp8_backend, weights)
         assert np.std(beside - simulated) < 0.1 * np.std(beside - alone)
     else:
         np.testing.assert_array_equal(beside, alone)
+
+
+@pytest.mark.parametrize(("widths", "depths"), [([64, 64], [2, 0]), ([32, 64], [0, 1])], ids=str)
+def test_a_narrow_block_gives_what_its_weights_would_if_dense(hopper, tmp_path, widths, depths):
+    tensors = reference.random_unet(widths, depths)
+    path = reference.save_unet(tmp_path / "a.safetensors", tensors, widths, depths)
+    model, layers = models.load(path), {}
+    for name in model.description.prunable_layers:
+        layers[name], dense = pruned(model.tensors[name])
+        tensors[f"{name}.weight"] = np.ascontiguousarray(dense, np.float16)
+    sparse.write(sparse.beside(path), layers, model.tensors, "test")
+    as_dense = reference.save_unet(tmp_path / "b.safetensors", tensors, widths, depths)
+    expected = result(as_dense, hopper, "fp16")
+    assert np.abs(result(path, hopper, "fp16") - expected).max() > 1
+    np.testing.assert_allclose(result(path, hopper), expected, atol=0.1)
 
 
 @pytest.mark.parametrize(

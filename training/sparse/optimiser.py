@@ -12,7 +12,9 @@ from training import compensation
 from training.optimiser import Optimiser
 from training.sparse.pruning import Projection, largest, prune
 
-_RANK = 448  # of the inputs' strongest directions, which a step's projection spares
+# How many of the inputs' strongest directions a step's projection spares. It needs more kept
+# weights than that, and its memory grows with the square.
+_RANK_SHARE, _MOST_RANK = 0.39, 448
 
 
 class SparseOptimiser(Optimiser):
@@ -38,7 +40,8 @@ class SparseOptimiser(Optimiser):
     def _take_masks(self) -> None:
         for layer, moments in self._moments.items():
             mask = largest(self._rows(layer, self.master))
-            self._projections[layer] = Projection(mask, moments, _RANK)
+            rank = min(round(_RANK_SHARE * len(moments)), _MOST_RANK)
+            self._projections[layer] = Projection(mask, moments, rank)
         self._publish()
 
     def _rows(self, layer: Layer, flat: Tensor) -> Tensor:

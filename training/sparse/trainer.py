@@ -1,7 +1,7 @@
 """A run that makes a model's sparse weights. The model's other layers stay as they are."""
 
+import fnmatch
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import torch
@@ -46,9 +46,9 @@ class _TeachersAnswers(Pool):
 def _chosen(description: Description, patterns: str) -> list[Layer]:
     names = set()
     for pattern in patterns.split(","):
-        if not (found := {name for name in description.fp8_layers if fnmatchcase(name, pattern)}):
-            raise ValueError(f"layers: no layer that mixed precision applies to is {pattern!r}")
-        names |= found
+        if not (found := fnmatch.filter(description.prunable_layers, pattern)):
+            raise ValueError(f"layers: {pattern!r} matches none that can be sparse")
+        names.update(found)
     return [layer for layer in description.layers if layer.name in names]
 
 

@@ -22,10 +22,12 @@ from denoise.backends.cuda.guessing import GUESSED_TYPES
 from denoise.backends.cuda.network_kernel import NO_ENCODING, Addresses, Launcher, NetworkKernel
 from denoise.backends.cuda.residual_block import fuse_block
 from denoise.backends.cuda.residual_block_mma import fuse_mma_block
+from denoise.backends.cuda.sparse_block import SparseBlockKernel, is_sparse_block
 from denoise.backends.cuda.sparse_convolution import SparseConvolutionKernel, can_run_sparse
 from denoise.graph import Array
 from denoise.graph.encoding import CELL
 from denoise.graph.fp8 import RoundToFp8
+from denoise.graph.network import Convolution
 from denoise.graph.program import Fusion, Network
 
 CACHED_SIZES = 16
@@ -71,6 +73,9 @@ class CudaNetworks(NetworkRunner):
             step.kernel = replace(step.kernel, defines=(*step.kernel.defines, define))
         return step
 
+    def rounds_inside(self, first: Convolution, second: Convolution) -> bool:
+        return is_sparse_block(first, second, self._device.card)
+
     def _choose(self, fusion: Fusion) -> NetworkKernel | None:
         encode, layers, decode = fusion.encode, fusion.layers, fusion.decode
         card = self._device.card
@@ -82,6 +87,8 @@ class CudaNetworks(NetworkRunner):
             decode and not can_fuse_decode(decode)
         ):
             return None
+        if len(fusion.operations) == len(layers) == 2 and self.rounds_inside(*layers):
+            return SparseBlockKernel(*layers)
         if len(layers) > 1:
             return (fuse_block if card.path == "wgmma" else fuse_mma_block)(fusion, card)
         if decode and (layers[0].relu or layers[0].residual):

@@ -94,6 +94,13 @@ def map_cells(
     box: tuple[int, int, int],
 ) -> np.ndarray:
     """A tensor map that loads a box of (slices, rows, columns) of the layer's input."""
+    return map_slices(device, address, input_slices(layer), grid, box)
+
+
+def map_slices(
+    device: CudaDevice, address: int, slices: int, grid: tuple[int, int], box: tuple[int, int, int]
+) -> np.ndarray:
+    """The same for any tensor."""
     # The elements are 8 bytes, two to a cell, since a box's side is at most 256 of any size.
-    shape = (input_slices(layer), grid[0], 2 * grid[1])
+    shape = (slices, grid[0], 2 * grid[1])
     return device.tensor_map(address, shape, (box[0], box[1], 2 * box[2]))

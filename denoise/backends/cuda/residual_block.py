@@ -21,6 +21,7 @@ from denoise.backends.cuda.network_kernel import (
 from denoise.backends.structs import pack
 from denoise.graph.network import SLICE, Convolution, Resampling
 from denoise.graph.program import Fusion
+from denoise.graph.sparsity import SparseWeights
 
 GEMM_ROWS, STRIP, MARGIN_COLUMNS = 64, 120, 2
 SHARED_BYTES = 227 << 10
@@ -33,7 +34,7 @@ def fuse_block(fusion: Fusion, card: Card) -> NetworkKernel | None:
     layers = list(fusion.layers)
     before = layers.pop(0) if fusion.encode or not layers[0].relu else None
     after = layers.pop() if len(layers) == 3 else None
-    if len(layers) != 2 or not is_block(*layers):
+    if len(layers) != 2 or not is_block(layers[0], layers[1]):
         return None
     first, second = layers
     # Both need a fourth warpgroup, for which only 32 channels leave registers.
@@ -50,10 +51,10 @@ def fuse_block(fusion: Fusion, card: Card) -> NetworkKernel | None:
     return ResidualBlockKernel(first, second, before, after, bool(fusion.rounding))
 
 
-def is_block(first: Convolution, second: Convolution) -> bool:
+def is_block(first: Convolution, second: Convolution, widths: tuple[int, ...] = (32, 64)) -> bool:
     return (
         first.weights.shape == second.weights.shape
-        and first.weights.shape in ((32, 32, 3, 3), (64, 64, 3, 3))
+        and first.weights.shape in [(width, width, 3, 3) for width in widths]
         and (first.relu, first.residual, first.resampling) == (True, None, Resampling.SAME)
         and (second.relu, second.residual) == (False, first.source)
         and second.resampling != Resampling.DEPTH_TO_SPACE
@@ -94,6 +95,7 @@ class ResidualBlockKernel(NetworkKernel):
         self._layers = tuple(layer for layer in (before, first, second, after) if layer)
         self._before, self._block, self._after = before, (first, second), after
         self._band_rows = GEMM_ROWS // first.in_channels
+        self._sparse = first.sparse if first.in_channels == GEMM_ROWS else None
         self.kernel = Kernel.of(
             "residual_block_wgmma",
             threads=512 if before and after else 384,
@@ -103,6 +105,7 @@ class ResidualBlockKernel(NetworkKernel):
             STEPS_UP=bool(before and before.side == 1),
             WRITES_PIXELS=bool(after and after.side == 3),
             STEPS_DOWN=bool(after and after.side == 1),
+            FIRST_IS_SPARSE=bool(self._sparse),
             READS_FP8=False,
             WRITES_FP8=writes_fp8,
         )
@@ -115,6 +118,8 @@ class ResidualBlockKernel(NetworkKernel):
         return [self._pack(layer).ravel() for layer in self._layers]
 
     def _pack(self, layer: Convolution) -> np.ndarray:
+        if self._sparse and layer is self._block[0]:
+            return _sparse_rows(self._sparse)
         weights = layer.weights.view(np.uint16)
         if layer.side == 3:
             is_last = layer is self._after
@@ -156,8 +161,20 @@ def _banded(weights: np.ndarray, rows: int) -> np.ndarray:
     banded = np.zeros((rows, outputs, rows + 2, 3, inputs), np.uint16)
     for row in range(rows):
         banded[row, :, row : row + 3] = weights.transpose(0, 2, 3, 1)
+    return _as_fragments(banded)
+
+
+def _as_fragments(matrix: np.ndarray) -> np.ndarray:
     # M is (warp, upper or lower 8, lane / 4) and K is (step, first or last 8, lane % 4, pair).
-    return banded.reshape(4, 2, 8, -1, 2, 4, 2).transpose(3, 0, 2, 5, 4, 1, 6)
+    return matrix.reshape(4, 2, 8, -1, 2, 4, 2).transpose(3, 0, 2, 5, 4, 1, 6)
+
+
+def _sparse_rows(weights: SparseWeights) -> np.ndarray:
+    """As `SparseBandConvolution::Weights` in kernels/band.cuh."""
+    fragments = _as_fragments(weights.values().astype(np.float16).view(np.uint16))
+    # Lane 4r + h has half h of a step, for rows r and r + 8. The other two lanes are not read.
+    metadata = weights.metadata().view(np.uint16).reshape(4, 2, 8, -1, 2).transpose(3, 0, 2, 4, 1)
+    return np.concatenate([fragments.ravel(), np.concatenate([metadata] * 2, 3).ravel()])
 
 
 def _pieces(band_rows: int) -> np.ndarray:

@@ -14,15 +14,15 @@ from denoise.backends.cuda.network_kernel import (
     describe_layer,
     input_slices,
     map_cells,
+    map_slices,
 )
-from denoise.graph.network import Convolution
-from denoise.graph.sparsity import GROUP
+from denoise.graph.network import SLICE, Convolution
+from denoise.graph.sparsity import SparseWeights
 
 TILE_HEIGHT, TILE_WIDTH, TILE_COLUMNS = 16, 8, 128
 STEP_INPUTS, STEP_BYTES = 64, 4096  # of one product's weights, in both warpgroups
 REGISTER_STEPS = 18
 MOST_STAGES = 4
-TRIAL = {"TURNS": 1, "PREFETCH": 0}
 # The channel in each of a warp's 16 rows, such that transposing gives a thread four neighbours.
 ROW_ORDER = np.arange(16).reshape(4, 2, 2).swapaxes(0, 1).ravel()
 
@@ -51,28 +51,10 @@ class SparseConvolutionKernel(NetworkKernel):
             REGISTER_STEPS=REGISTER_STEPS,
             STAGES=stages,
             WRITES_FP8=writes_fp8,
-            **TRIAL,
         )
 
     def pack_weights(self) -> np.ndarray:
-        """As `Weights` in kernels/convolution_sparse.cu, for each column tile."""
-        sparse = self._sparse
-        places = (np.flatnonzero(sparse.mask) % GROUP).astype(np.uint8).reshape(-1, 4)
-        # Each kept weight's place in its group takes two bits, the first weight's the lowest.
-        metadata = places[:, 0] | places[:, 1] << 2 | places[:, 2] << 4 | places[:, 3] << 6
-        # A step is 32 bytes of a row's weights and 8 of its metadata, each in two halves.
-        kept = self._by_steps(sparse.kept).transpose(0, 6, 5, 1, 7, 2, 3, 4, 8)
-        # Lane 4r + 2h + b has half h of row r + 8b.
-        metadata = self._by_steps(metadata).transpose(0, 6, 5, 1, 2, 4, 7, 3, 8)
-        parts = [each.reshape(len(each), -1) for each in (kept, metadata)]
-        return np.concatenate(parts, 1).ravel().view(np.uint16)
-
-    def _by_steps(self, values: np.ndarray) -> np.ndarray:
-        """Axes: column tile, warpgroup, warp, 8 rows, row, tap, 64 inputs, half, byte."""
-        layer = self._layer
-        rows = values.reshape(layer.out_channels // 16, 16, -1)[:, ROW_ORDER]
-        tiles, depth = layer.out_channels // TILE_COLUMNS, layer.in_channels // STEP_INPUTS
-        return rows.reshape(tiles, 2, 4, 2, 8, 9, depth, 2, -1)
+        return pack_sparse(self._sparse, ROW_ORDER)
 
     def bind(
         self, device: CudaDevice, addresses: Addresses, grid: tuple[int, int], backwards: bool
@@ -83,5 +65,30 @@ class SparseConvolutionKernel(NetworkKernel):
         places = -(-grid[0] // TILE_HEIGHT) * -(-grid[1] // TILE_WIDTH)
         blocks = min(places, max(device.card.multiprocessors // column_tiles, 1)) * column_tiles
         tensor_map = map_cells(device, self._layer, addresses.input, grid, self._box)
-        launch = device.prepare_launch(self.kernel, blocks, (layer, tensor_map), self.starts_early)
+        residual_map = tensor_map
+        if addresses.residual:
+            slices = self._layer.out_channels // SLICE
+            box = TILE_COLUMNS // SLICE, TILE_HEIGHT, TILE_WIDTH
+            residual_map = map_slices(device, addresses.residual, slices, grid, box)
+        arguments = layer, tensor_map, residual_map
+        launch = device.prepare_launch(self.kernel, blocks, arguments, self.starts_early)
         return lambda _encoding, _features: launch()
+
+
+def pack_sparse(weights: SparseWeights, row_order: np.ndarray) -> np.ndarray:
+    """As `Weights` in kernels/sparse_weights.cuh, for each 128 outputs.
+
+    `row_order` is the channel in each of a warp's 16 rows.
+    """
+    outputs, _, _, inputs = weights.mask.shape
+
+    def by_steps(values: np.ndarray) -> np.ndarray:
+        """Axes: 128 outputs, part, warp, upper or lower 8, row, tap, 64 inputs, half, byte."""
+        rows = values.reshape(outputs // 16, 16, -1)[:, row_order]
+        return rows.reshape(outputs // TILE_COLUMNS, 2, 4, 2, 8, 9, inputs // STEP_INPUTS, 2, -1)
+
+    kept = by_steps(weights.kept).transpose(0, 6, 5, 1, 7, 2, 3, 4, 8)
+    # Lane 4r + 2h + b has half h of row r + 8b.
+    metadata = by_steps(weights.metadata()).transpose(0, 6, 5, 1, 2, 4, 7, 3, 8)
+    parts = [each.reshape(len(each), -1) for each in (kept, metadata)]
+    return np.concatenate(parts, 1).ravel().view(np.uint16)
