@@ -20,7 +20,7 @@ from benchmarks.classical_peers import PEERS, Peer
 from benchmarks.pictures import Pair
 from benchmarks.tables import print_table, read_table
 from denoise import backends, denoise
-from denoise.filters.neural import QUALITIES
+from denoise.filters.neural import PRECISIONS, QUALITIES
 from denoise.metrics import psnr, ssim
 
 REAL_NOISE, GAUSSIAN_NOISE = "Real noise", "Set, sigma, input"  # the tables' first headings
@@ -70,6 +70,7 @@ def main() -> None:
     parser.add_argument("sets", type=Path)
     parser.add_argument("--methods", nargs="+", choices=methods, default=methods)
     parser.add_argument("--sigmas", nargs="+", type=int, default=[15, 25, 50])
+    parser.add_argument("--precision", choices=PRECISIONS, default=PRECISIONS[0])
     workers.add_options(parser)
     parser.add_argument(
         "--copy-peers",
@@ -80,7 +81,9 @@ def main() -> None:
     options = parser.parse_args()
     folders = pictures.folders_in(options.sets)
     tiers = {
-        f"`{name}`": partial(denoise, quality=name, device=options.device)
+        f"`{name}`": partial(
+            denoise, quality=name, device=options.device, precision=options.precision
+        )
         for name in QUALITIES
         if name in options.methods
     }

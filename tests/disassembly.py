@@ -55,5 +55,7 @@ def check_builds(kernels_for, architecture, tensor_cores=True):
         assert kernel.shared_bytes <= card.shared_per_block, kernel
         assert not re.search(r"\b(LDL|STL)\b", code), f"{kernel} spills"
         if tensor_cores:
-            assert re.search(r"\b[HQ]G?MMA\.(SP\.)?\w+\.F32\b", code), f"{kernel} has no fp32 matrix sum"
+            assert re.search(r"\b[HQ]G?MMA\.(SP\.)?\w+\.F32\b", code), (
+                f"{kernel} has no fp32 matrix sum"
+            )
     return codes
