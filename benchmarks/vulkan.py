@@ -74,6 +74,7 @@ def compare(
     step: filters.Filter, frame: np.ndarray, vulkan: VulkanBackend, cuda: Backend | None
 ) -> list[object]:
     ours = Pipeline([step], vulkan)
+    ours(frame)  # a first call can outlast all the time that is given to timing
     on_card = statistics.median(command_ms(vulkan, step, frame).sum(axis=1))
     cells = [f"{on_card:.2f}", f"{host_ms(lambda: ours(frame), TIMED_SECONDS):.1f}"]
     if cuda is None:
