@@ -14,15 +14,15 @@ from training.recipe import Recipe
 from training.trainer import Trainer
 
 
-def _prepare(options: argparse.Namespace, device: torch.device) -> Runs:
+def prepare(trainer: type[Trainer], options: argparse.Namespace, device: torch.device) -> Runs:
     dataset = load_dataset(options.photos, device, textures=options.textures)
     test_sets = {folder.name: score.load_test_set(folder, device) for folder in options.score}
-    return partial(Trainer, dataset), lambda net: score.report(net, test_sets)
+    return partial(trainer, dataset), lambda net: score.report(net, test_sets)
 
 
 def main(arguments: Sequence[str]) -> None:
     purpose = "Train a denoiser on clean photos, with simulated noise."
-    run_trials(make_parser("training", purpose, Recipe()), arguments, _prepare)
+    run_trials(make_parser("training", purpose, Recipe()), arguments, partial(prepare, Trainer))
 
 
 if __name__ == "__main__":

@@ -65,6 +65,6 @@ def test_a_run_trains_only_the_kept_weights_and_exports_what_it_ends_with(photos
 
 
 def test_a_layer_that_cannot_be_sparse_is_named(photos, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(command_line, "load_dataset", lambda *a, **_: load_dataset(*a, drawn=1))
+    monkeypatch.setattr("training.__main__.load_dataset", lambda *a, **_: load_dataset(*a, drawn=1))
     with pytest.raises(SystemExit, match="'head' matches none"):
         command_line.main([str(photos), "--out", str(tmp_path), "--set", *SETTINGS, "layers=head"])
